@@ -1,0 +1,202 @@
+"""A data set of domains: a table of samples, a store of their pixels, and the splits."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+import psutil
+import torch
+
+from midar_lib.errors import DataError, require_known
+from midar_lib.storage import cores, digest
+
+Kind = Literal["video", "image", "segmentation"]
+IGNORE = 255  # a pixel without a label
+VALIDATION_SHARE = 0.2
+MEMORY_BUDGET = min(psutil.virtual_memory().total // 6, 8 * 2**30)  # a larger set streams
+
+log = logging.getLogger("midar")
+
+
+class Store(Protocol):
+    """Gives the pixels of a table's rows, on any thread. A short side of None means as stored."""
+
+    def frames(self, row: int, positions: np.ndarray, short_side: int | None) -> np.ndarray:
+        """uint8 (len(positions), height, width, 3). Positions come in any order and may repeat."""
+
+    def mask(self, row: int, short_side: int | None) -> np.ndarray:
+        """uint8 (height, width): a class or IGNORE for each pixel. Segmentation only."""
+
+
+class Pixels(NamedTuple):
+    """A batch as bytes. Smaller samples are padded at the bottom and on the right."""
+
+    frames: torch.Tensor  # uint8 (B, T, H, W, 3)
+    sizes: torch.Tensor  # (B, 2): each sample's own height and width
+    labels: torch.Tensor  # (B,), or uint8 (B, H, W) for masks
+
+
+@dataclass(eq=False, repr=False)
+class Dataset:
+    """An image is a clip of one frame. `table` has one row per sample, indexed from 0:
+
+    domain, label   the domain's name; the index into `classes` (-1 for masks)
+    split           train, val or test, or "" where none was given
+    group           samples of one group never straddle training and validation
+    key             a fingerprint of the content, equal for equal files
+    origin          where it came from, for people
+    frames, height, width   as stored
+    """
+
+    name: str
+    kind: Kind
+    classes: tuple[str, ...]
+    table: pd.DataFrame
+    store: Store
+    preset: str = "standard"  # used where none is named
+    _memory: dict[int | None, dict[int, np.ndarray] | None] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({self.name}: {len(self.table)} {self.kind} samples, {len(self.classes)} classes, "
+            f"domains {', '.join(self.domains)})"
+        )
+
+    @cached_property
+    def domains(self) -> tuple[str, ...]:
+        return tuple(sorted(self.table.domain.unique()))
+
+    def summary(self) -> pd.DataFrame:
+        """Samples by domain and split."""
+        counts = pd.crosstab(self.table.domain, self.table.split.replace("", "no split"))
+        return counts[[name for name in ("train", "val", "test", "no split") if name in counts]]
+
+    def split(self, domain: str, part: str, seed: int = 0) -> "Samples":
+        """A domain's train, val or test part. Without given splits, `seed` picks val and test is all."""
+        require_known("domain", domain, self.domains)
+        require_known("split", part, ("train", "val", "test"))
+        rows = self.table[self.table.domain == domain]
+        if part == "test":
+            given = rows[rows.split == "test"]
+            return Samples(self, (given if len(given) else rows).index.to_numpy())
+        rows = rows[rows.split != "test"]
+        held_out = (rows.split == "val").to_numpy()
+        if not held_out.any():
+            held_out = _hold_out(rows, seed)
+        if held_out.all() or not held_out.any():
+            raise DataError(
+                f"Domain '{domain}' cannot be a source: that takes at least two separate recordings or "
+                "groups outside its test split, one to train on and one to validate on."
+            )
+        return Samples(self, rows.index[held_out == (part == "val")].to_numpy())
+
+    def has_test_split(self, domain: str) -> bool:
+        return bool(((self.table.domain == domain) & (self.table.split == "test")).any())
+
+    def memory(self, short_side: int | None) -> dict[int, np.ndarray] | None:
+        """The clips decoded so far at this size, by row; None for a set that is too large and streams."""
+        if short_side not in self._memory:
+            frames, height, width = self.table[["frames", "height", "width"]].to_numpy().T
+            scale = short_side / np.minimum(height, width) if short_side else 1.0
+            fits = (3.0 * frames * height * width * scale**2).sum() < MEMORY_BUDGET
+            self._memory = {short_side: {} if fits else None}  # one size at a time keeps the budget
+        return self._memory[short_side]
+
+
+def _hold_out(rows: pd.DataFrame, seed: int) -> np.ndarray:
+    """Mark about a fifth of each class, in whole groups. Every class keeps a group to train on."""
+    groups = rows.groupby("group").agg(label=("label", "min"), size=("label", "size"))
+    groups = groups.sample(frac=1, random_state=seed)
+    sizes = groups.groupby("label")["size"]
+    total, taken = sizes.transform("sum"), sizes.cumsum()
+    chosen = (taken - groups["size"] < VALIDATION_SHARE * total) & (taken < total)
+    if not chosen.any() and len(groups) > 1:  # one group per class: one of them has to go
+        chosen.iloc[0] = True
+    return rows.group.isin(groups.index[chosen]).to_numpy()
+
+
+@dataclass(eq=False, repr=False)
+class Samples:
+    """Some rows of a data set."""
+
+    dataset: Dataset
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, selection: slice | np.ndarray | list[int]) -> "Samples":
+        return Samples(self.dataset, self.rows[selection])
+
+    def __repr__(self) -> str:
+        return f"Samples({len(self)} of {self.dataset.name})"
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return self.dataset.table.iloc[self.rows]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.table.label.to_numpy(np.int64, copy=True)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.table.frames.to_numpy()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([self.table.key.tolist(), self.labels.tolist()])
+
+    def without(self, seen: "list[Samples]") -> "Samples":
+        """Leave out, and report, what also stands among the samples that a model has seen."""
+        leaked = self.table.key.isin(pd.concat([samples.table.key for samples in seen])).to_numpy()
+        if leaked.all():
+            raise DataError(f"Nothing is left to test on: training saw every sample, {self._named(leaked)}.")
+        if leaked.any():
+            log.warning(
+                "Left out of the test, because training saw the same content: %s.", self._named(leaked)
+            )
+        return self[~leaked]
+
+    def _named(self, marked: np.ndarray) -> str:
+        origins = self.table.origin[marked].tolist()
+        return ", ".join(origins[:5]) + (f" and {len(origins) - 5} more" if len(origins) > 5 else "")
+
+    def clip(self, index: int, short_side: int | None = None) -> np.ndarray:
+        """All frames of one sample, to look at: uint8 (frames, height, width, 3)."""
+        return self.dataset.store.frames(int(self.rows[index]), np.arange(self.lengths[index]), short_side)
+
+    def read(self, indices: np.ndarray, positions: np.ndarray, short_side: int | None) -> Pixels:
+        """The frames at `positions` (B, T) of the samples at `indices` (B,)."""
+        store, rows = self.dataset.store, self.rows[indices].tolist()
+        decoded = self.dataset.memory(short_side)
+        if decoded is not None:
+            missing = {row: index for row, index in zip(rows, indices, strict=True) if row not in decoded}
+            whole = _readers.map(lambda index: self.clip(index, short_side), missing.values())
+            decoded.update(zip(missing, whole, strict=True))
+            clips = [decoded[row][at] for row, at in zip(rows, positions, strict=True)]
+        else:
+            clips = list(_readers.map(lambda row, at: store.frames(row, at, short_side), rows, positions))
+        if self.dataset.kind == "segmentation":
+            labels = _pad_and_stack(list(_readers.map(lambda row: store.mask(row, short_side), rows)), IGNORE)
+        else:
+            labels = torch.from_numpy(self.labels[indices])
+        return Pixels(_pad_and_stack(clips, 0), torch.tensor([clip.shape[1:3] for clip in clips]), labels)
+
+
+def _pad_and_stack(arrays: list[np.ndarray], fill: int) -> torch.Tensor:
+    shapes = {array.shape for array in arrays}
+    if len(shapes) == 1:
+        return torch.from_numpy(np.stack(arrays))
+    stacked = np.full((len(arrays), *np.max(list(shapes), axis=0)), fill, np.uint8)
+    for target, array in zip(stacked, arrays, strict=True):
+        target[tuple(map(slice, array.shape))] = array
+    return torch.from_numpy(stacked)
+
+
+# Threads, not processes: the decoders release the GIL, and nothing has to be forked or pickled.
+_readers = ThreadPoolExecutor(cores())
