@@ -1,0 +1,114 @@
+"""What a folder, a manifest or a download holds, before any pixel is read."""
+
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from midar_lib.data.dataset import Kind
+from midar_lib.errors import DataError
+
+MAX_SAMPLES = 2_000_000
+MAX_PIXELS = 2**27  # four frames of 8K
+
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "crossval"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_VIDEOS = ".3gp .asf .avi .dv .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .qt .ts .webm .wmv"
+# HEIC is listed although it cannot be read: a phone's photos are refused by name, not overlooked.
+_IMAGES = ".avif .bmp .gif .heic .heif .jfif .jp2 .jpe .jpeg .jpg .pgm .png .ppm .tif .tiff .webp"
+KINDS: dict[str, Kind] = {
+    **dict.fromkeys(_VIDEOS.split(), "video"),
+    **dict.fromkeys(_IMAGES.split(), "image"),
+}
+
+
+class Entry(NamedTuple):
+    """One sample. `part` tells the importer what to take from `path`, such as a span of time."""
+
+    path: str
+    origin: str
+    domain: str
+    label: str = ""
+    split: str = ""
+    group: str = ""
+    part: Any = None  # anything that JSON can hold
+    companions: tuple[str, ...] = ()  # further files that the sample is made of, such as its mask
+
+
+class Record(NamedTuple):
+    """What importing found out about one sample."""
+
+    key: str
+    content: str  # shared by all samples of one recording or picture
+    frames: int
+    height: int
+    width: int
+    clip_bytes: int = 0  # the size of the prepared clip, if there is one
+
+
+# Takes the entries of one path and a number of threads to use. Raises DataError for a damaged file.
+Importer = Callable[[list[Entry], int], list[Record]]
+
+
+@dataclass
+class Listing:
+    name: str
+    location: Path
+    kind: Kind
+    entries: list[Entry]
+    classes: tuple[str, ...] = ()  # empty: the labels, sorted
+    importer: Importer | None = None  # None: the usual one for the kind
+
+
+def kind_of(name: str) -> Kind | None:
+    return KINDS.get(name[name.rfind(".") :].lower())
+
+
+def single_kind(location: Path, entries: list[Entry]) -> Kind:
+    """Videos or images, not both."""
+    videos = [entry.origin for entry in entries if kind_of(entry.path) == "video"]
+    images = [entry.origin for entry in entries if kind_of(entry.path) == "image"]
+    if videos and images:
+        refuse(
+            f"{location} mixes {len(videos)} videos with {len(images)} images. "
+            "A data set is one or the other, so take these out",
+            min(videos, images, key=len),
+        )
+    return "image" if images else "video"
+
+
+def fold(name: str) -> str:
+    """Equal for names that differ only in case, spacing or how an accent is encoded (as macOS's do)."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def refuse(fault: str, items: Iterable[str], at_most: int | None = 30) -> None:
+    """Raise one error for all the items, if there are any."""
+    found = list(items)
+    if found:
+        lines = found[:at_most]
+        if len(lines) < len(found):
+            lines.append(f"and {len(found) - len(lines)} more")
+        raise DataError("\n  ".join([f"{fault}:", *lines]))
+
+
+def check_count(location: Path, count: int) -> None:
+    if count > MAX_SAMPLES:
+        raise DataError(f"{location} holds more than {MAX_SAMPLES:,} samples or files. Use a part of it.")
+
+
+def check_pixels(path: str | PurePath, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise DataError(
+            f"{path}: {width}x{height} is over the limit of {MAX_PIXELS:,} pixels. Scale it down."
+        )
+
+
+def scaled(height: int, width: int, short_side: int | None) -> tuple[int, int]:
+    """The height and width at which a picture's short side is `short_side`."""
+    scale = short_side / min(height, width) if short_side else 1
+    return round(height * scale), round(width * scale)

@@ -1,0 +1,69 @@
+"""The way in: a folder, a manifest or a built-in name becomes a Dataset."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from midar_lib.data.dataset import Dataset, Kind, Store
+from midar_lib.data.folders import list_folder
+from midar_lib.data.images import ImageStore, import_image, read_image
+from midar_lib.data.listing import Importer, Listing, kind_of
+from midar_lib.data.prepared import prepare, prepared_folder
+from midar_lib.data.table import make_table, tidy
+from midar_lib.errors import DataError, require_known
+from midar_lib.storage import cores
+
+TOYS: dict[str, Kind] = {"toy:video": "video", "toy:images": "image", "toy:masks": "segmentation"}
+
+
+def load_dataset(path: str | Path | Dataset | None = None) -> Dataset:
+    """Open a folder or a CSV manifest, and prepare what is new in it. Without a path, the toy kitchens.
+
+    "toy:video", "toy:images" and "toy:masks" name the three kinds of toy kitchens.
+    """
+    if isinstance(path, Dataset):
+        return path
+    if path is None or str(path).startswith("toy:"):
+        from midar_lib.data.toy import toy_kitchens
+
+        name = str(path or "toy:video")
+        require_known("built-in data set", name, TOYS)
+        return toy_kitchens(kind=TOYS[name])
+    listing = _list(Path(path).expanduser().resolve())
+    tidy(listing)
+    importer: Importer = import_image
+    if listing.kind == "video":
+        from midar_lib.data import clips  # PyAV and decord load only for video
+
+        importer = clips.import_video
+    table = make_table(listing, prepare(listing, listing.importer or importer))
+    store: Store = ImageStore(listing.entries)
+    if listing.kind == "video":
+        store = clips.ClipStore(prepared_folder(), table.key.tolist())
+    return Dataset(listing.name, listing.kind, listing.classes, table, store)
+
+
+def _list(location: Path) -> Listing:
+    if location.is_dir():
+        return list_folder(location)
+    raise DataError(f"{location} does not exist. Give a folder of domains or a CSV manifest.")
+
+
+def read_video(path: str | Path) -> np.ndarray:
+    """Every frame of any video file, as a player shows it: uint8 (frames, height, width, 3)."""
+    from midar_lib.data import video
+
+    return video.read_all(path)
+
+
+def read_sample(path: str | Path, short_side: int | None = None) -> np.ndarray:
+    """One video or image with the very pixels that a data set would give: uint8 (frames <= 64, H, W, 3)."""
+    if kind_of(str(path)) == "image":
+        return read_image(path, short_side)[None]
+    from midar_lib.data import clips
+
+    with tempfile.TemporaryDirectory() as folder:
+        clip = Path(folder) / "clip.mp4"
+        clips.cut(path, [clips.WHOLE], lambda _, frames: clip.write_bytes(clips.encode(frames)), cores())
+        return clips.read_clip(clip, None, short_side)

@@ -1,0 +1,85 @@
+"""From imported samples to a data set's table: labels, groups, and what would leak between splits."""
+
+import logging
+import unicodedata
+from collections.abc import Iterable
+
+import pandas as pd
+
+from midar_lib.data.listing import Entry, Listing, Record, fold, refuse
+
+log = logging.getLogger("midar")
+
+
+def tidy(listing: Listing) -> None:
+    """Spell each domain and class one way, and order the samples whatever order they were listed in."""
+    domains = _spellings(entry.domain for entry in listing.entries)
+    labels = _spellings(entry.label for entry in listing.entries)
+    entries = (
+        each._replace(domain=domains[each.domain], label=labels[each.label]) for each in listing.entries
+    )
+    listing.entries = sorted(entries, key=lambda entry: (entry.domain, entry.origin, entry.label))
+    listing.classes = listing.classes or tuple(sorted(set(labels.values()), key=fold))
+
+
+def _spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the one that stands for all its spellings: the one in lower case, if there is one."""
+    distinct = sorted(set(names), key=lambda name: (name.split(" ") == name.split(), name))
+    chosen = {fold(name): unicodedata.normalize("NFC", name) for name in distinct}
+    return {name: chosen[fold(name)] for name in distinct}
+
+
+def make_table(listing: Listing, records: list[Record]) -> pd.DataFrame:
+    numbers = {name: number for number, name in enumerate(listing.classes)}
+    table = pd.DataFrame(records)
+    table["domain"] = [entry.domain for entry in listing.entries]
+    table["label"] = [numbers.get(entry.label, -1) for entry in listing.entries]
+    table["split"] = [entry.split for entry in listing.entries]
+    table["origin"] = [entry.origin for entry in listing.entries]
+    table["group"] = _groups(listing.entries, records)
+    _check_leaks(listing, table)
+    return table[["domain", "label", "split", "group", "key", "origin", "frames", "height", "width"]]
+
+
+def _groups(entries: list[Entry], records: list[Record]) -> list[str]:
+    """Within a domain, join what shares a recording or a named group. A group's name is its first content."""
+    joined_to: dict[tuple[str, str], str] = {}
+
+    def leader(domain: str, content: str) -> str:
+        while (above := joined_to.get((domain, content))) is not None:
+            joined_to[domain, content] = joined_to.get((domain, above), above)  # keeps the chains short
+            content = above
+        return content
+
+    first_member: dict[tuple[str, str], str] = {}
+    for entry, record in zip(entries, records, strict=True):
+        if entry.group:
+            member = first_member.setdefault((entry.domain, fold(entry.group)), record.content)
+            first, second = sorted([leader(entry.domain, member), leader(entry.domain, record.content)])
+            if first != second:
+                joined_to[entry.domain, second] = first
+    return [leader(entry.domain, record.content) for entry, record in zip(entries, records, strict=True)]
+
+
+def _check_leaks(listing: Listing, table: pd.DataFrame) -> None:
+    table = table.assign(validates=table.split == "val", tests=table.split == "test")
+    refuse(
+        f"In {listing.location}, the same content, recording or group is in both training and validation. "
+        "Give each of these one split, or give no val split and have one chosen",
+        _clashes(table[~table.tests], ["domain", "group"], "validates"),
+    )
+    for fault, shared, differing in [
+        ("The same file is in two domains, so in training and in testing", ["content"], "domain"),
+        ("The same file, recording or group is in training and in testing", ["domain", "group"], "tests"),
+        ("The same content has two labels", ["key"], "label"),
+    ]:
+        if clashes := _clashes(table, shared, differing):
+            more = f"; and {len(clashes) - 3} more" if len(clashes) > 3 else ""
+            log.warning("%s: %s%s.", fault, "; ".join(clashes[:3]), more)
+
+
+def _clashes(table: pd.DataFrame, shared: list[str], differing: str) -> list[str]:
+    """One line for each set of rows that agree in `shared` and not in `differing`."""
+    sides = table.drop_duplicates([*shared, differing])
+    sides = sides[sides.duplicated(shared, keep=False)]
+    return sides.groupby(shared, sort=False).origin.agg(" and ".join).tolist()
