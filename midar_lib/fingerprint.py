@@ -9,7 +9,7 @@ import inspect
 import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, EllipsisType, FunctionType, GenericAlias, ModuleType
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,9 @@ def of_code(*roots: object) -> str:
 
 
 def _describe(value: Any, visited: dict[int, object]) -> Iterator[str]:
-    if value is None or isinstance(value, str | bytes | int | float | slice | range | np.generic | torch.dtype):
+    if value is None or isinstance(
+        value, str | bytes | int | float | slice | range | np.generic | torch.dtype
+    ):
         yield repr(value)
     elif isinstance(value, torch.Tensor | np.ndarray):
         array = torch.as_tensor(value).detach().cpu().double().numpy()
@@ -81,6 +83,8 @@ def _parts(value: Any) -> list[Any]:
         return [value.__func__, value.__self__]
     if isinstance(value, ModuleType):
         return [value.__name__]
+    if isinstance(value, GenericAlias | EllipsisType | torch.device | torch.memory_format):
+        return [repr(value)]
     if hasattr(value, "__wrapped__"):  # staticmethod, torch.no_grad and the like
         return [value.__wrapped__]
     if isinstance(value, type) or inspect.isroutine(value) or isinstance(value, np.ufunc):
@@ -96,7 +100,9 @@ def _function_parts(function: FunctionType) -> list[Any]:
     used += [cell.cell_contents for cell in function.__closure__ or ()]
     used += [sys.modules[name] for name in attributes if name in sys.modules and _is_followed(name)]
     for module in used:  # `losses.f` uses f, not all of `losses`; the list grows as submodules turn up
-        if isinstance(module, ModuleType) and (_is_followed(module.__name__) or module.__name__ == "midar_lib"):
+        if isinstance(module, ModuleType) and (
+            _is_followed(module.__name__) or module.__name__ == "midar_lib"
+        ):
             members = [vars(module)[name] for name in attributes if name in vars(module)]
             used += [member for member in members if not any(member is known for known in used)]
     return [instructions, function.__defaults__, function.__kwdefaults__, used]
@@ -127,7 +133,9 @@ def _read(code: CodeType) -> tuple[str, list[str], list[str]]:
             (global_names if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") else attributes).append(argument)
         elif step.opname == "KW_NAMES":  # Python 3.11 does not resolve this one
             argument = code.co_consts[step.arg or 0]
-        instructions.append(f"{step.opname} {sorted(map(repr, argument)) if isinstance(argument, frozenset) else argument!r}")
+        instructions.append(
+            f"{step.opname} {sorted(map(repr, argument)) if isinstance(argument, frozenset) else argument!r}"
+        )
     return digest(instructions), list(dict.fromkeys(global_names)), list(dict.fromkeys(attributes))
 
 

@@ -151,9 +151,9 @@ class Samples:
     def fingerprint(self) -> str:
         return digest([self.table.key.tolist(), self.labels.tolist()])
 
-    def without(self, seen: "list[Samples]") -> "Samples":
-        """Leave out, and report, what also stands among the samples that a model has seen."""
-        leaked = self.table.key.isin(pd.concat([samples.table.key for samples in seen])).to_numpy()
+    def without(self, seen_keys: list[str]) -> "Samples":
+        """Leave out, and report, the samples whose content a model has seen."""
+        leaked = self.table.key.isin(seen_keys).to_numpy()
         if leaked.all():
             raise DataError(f"Nothing is left to test on: training saw every sample, {self._named(leaked)}.")
         if leaked.any():

@@ -1,0 +1,51 @@
+"""The methods, by the names that `midar run --method` and `train` take."""
+
+from midar_lib.methods.base import Baseline, Batch, Losses, Method, Stage, Task
+from midar_lib.methods.domain_rivals import (
+    IRM,
+    MMD,
+    Coral,
+    GroupDRO,
+    LabelSmoothing,
+    SpectralDecoupling,
+    VREx,
+)
+from midar_lib.methods.lfme import LFME, FreeLunch
+from midar_lib.methods.student import Student
+from midar_lib.methods.teachers import ColorTeacher, InvariantTeacher, Naive, OrderTeacher, TemporalTeacher
+
+__all__ = [
+    "LFME",
+    "METHODS",
+    "Baseline",
+    "Batch",
+    "ColorTeacher",
+    "FreeLunch",
+    "InvariantTeacher",
+    "Losses",
+    "Method",
+    "Naive",
+    "OrderTeacher",
+    "Stage",
+    "Student",
+    "Task",
+    "TemporalTeacher",
+]
+
+METHODS: dict[str, type[Method]] = {
+    "baseline": Baseline,
+    "color": ColorTeacher,
+    "temporal": TemporalTeacher,
+    "order": OrderTeacher,
+    "naive": Naive,
+    "midar": Student,
+    "lfme": LFME,
+    "free-lunch": FreeLunch,
+    "label-smoothing": LabelSmoothing,
+    "sd": SpectralDecoupling,
+    "coral": Coral,
+    "mmd": MMD,
+    "irm": IRM,
+    "vrex": VREx,
+    "groupdro": GroupDRO,
+}

@@ -1,0 +1,24 @@
+"""Networks. They know nothing of files."""
+
+from midar_lib.models.frozen import frozen
+from midar_lib.models.networks import TSM, Architecture, Network, Output, Segmenter, projector
+from midar_lib.models.shift import temporal_shift
+
+__all__ = [
+    "TSM",
+    "Architecture",
+    "Network",
+    "Output",
+    "Segmenter",
+    "build",
+    "frozen",
+    "projector",
+    "temporal_shift",
+]
+
+FAMILIES: dict[str, type[Network]] = {"tsm": TSM, "deeplab": Segmenter}
+
+
+def build(architecture: Architecture) -> Network:
+    """A network with random weights."""
+    return FAMILIES[architecture.family](architecture)

@@ -1,0 +1,124 @@
+"""The networks that predict: TSM for clips and images, DeepLabV3 for pixels."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torchvision.models.segmentation.deeplabv3 import ASPP
+
+from midar_lib.models import backbones
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """All that it takes to build a network again."""
+
+    family: str  # a key of models.FAMILIES
+    backbone: str
+    classes: int
+    frames: int = 8
+    shift: bool = True
+    dropout: float = 0.5
+    freeze_norm: str = "none"  # none, statistics (of every batch norm) or all-but-first
+
+
+class Output(NamedTuple):
+    logits: Tensor  # (B, K), or (B, K, H, W) for pixels
+    features: Tensor  # (B, D)
+
+
+class Network(nn.Module):
+    """Maps clips (B, T, 3, H, W) in [0, 1] to an Output."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.width = backbones.FEATURE_WIDTH[architecture.backbone]
+        self.backbone = backbones.backbone(architecture.backbone)
+        self.precision = torch.float32  # of the backbone; heads and losses always use float32
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
+        self.register_buffer("std", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False)
+        if architecture.freeze_norm == "all-but-first":
+            for norm in self._frozen_norms():
+                norm.requires_grad_(False)
+
+    def _frozen_norms(self) -> list[nn.BatchNorm2d]:
+        norms = [module for module in self.backbone.modules() if isinstance(module, nn.BatchNorm2d)]
+        return {"none": [], "statistics": norms, "all-but-first": norms[1:]}[self.architecture.freeze_norm]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in self._frozen_norms():
+            norm.eval()
+        return self
+
+    def reduced_precision(self) -> torch.autocast:
+        return torch.autocast(self.mean.device.type, self.precision, enabled=self.precision != torch.float32)
+
+    def feature_maps(self, clips: Tensor) -> Tensor:
+        """(B, T, 3, H, W) -> (B * T, D, h, w)."""
+        frames = (clips.flatten(0, 1) - self.mean) / self.std
+        with self.reduced_precision():
+            return self.backbone(frames.contiguous(memory_format=torch.channels_last))
+
+    def frame_features(self, clips: Tensor) -> Tensor:
+        """(B, T, 3, H, W) -> (B, T, D): the mean over space."""
+        maps = self.feature_maps(clips).permute(0, 2, 3, 1)  # as it lies in memory, and so its gradient
+        return maps.mean(dim=(1, 2), dtype=self.mean.dtype).unflatten(0, clips.shape[:2])
+
+
+class TSM(Network):
+    """A ResNet on each frame, with temporal shifts between frames. On one frame, a plain ResNet."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.head = nn.Linear(self.width, architecture.classes)
+        if architecture.frames > 1:
+            nn.init.normal_(self.head.weight, std=0.001)
+            nn.init.zeros_(self.head.bias)
+            if architecture.shift:
+                every = 2 if architecture.backbone == "resnet101" else 1
+                backbones.add_shifts(self.backbone, architecture.frames, every)
+
+    def forward(self, clips: Tensor) -> Output:
+        features = self.frame_features(clips)  # (B, T, D)
+        logits = self.head(self.dropout(features))  # (B, T, K)
+        return Output(logits.mean(dim=1), features.mean(dim=1))
+
+
+class Segmenter(Network):
+    """DeepLabV3: a dilated backbone, and torchvision's atrous pyramid under a classifier for each pixel."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(architecture)
+        backbones.dilate_last_stage(self.backbone)
+        rates, width = ((6, 12, 18), 256) if architecture.backbone in backbones.RESNETS else ((2, 4), 32)
+        self.pyramid = nn.Sequential(
+            ASPP(self.width, rates, width),
+            nn.Conv2d(width, width, 3, padding=1, bias=False),
+            nn.BatchNorm2d(width),
+            nn.ReLU(True),
+        )
+        self.head = nn.Conv2d(width, architecture.classes, 1)
+
+    def forward(self, clips: Tensor) -> Output:
+        maps = self.feature_maps(clips)
+        with self.reduced_precision():
+            context = self.pyramid(maps)
+        coarse = self.head(context.to(self.mean.dtype)).contiguous()
+        logits = F.interpolate(coarse, clips.shape[-2:], mode="bilinear")
+        return Output(logits, maps.mean(dim=(2, 3), dtype=self.mean.dtype))
+
+
+def projector(width: int) -> nn.Sequential:
+    """SimSiam's projector: the contrastive loss acts on its output, and leaves the features more freedom."""
+    blocks = [(nn.Linear(width, width, bias=False), nn.BatchNorm1d(width), nn.ReLU(True)) for _ in range(2)]
+    return nn.Sequential(*blocks[0], *blocks[1], nn.Linear(width, width))

@@ -1,0 +1,1 @@
+"""The loop, its settings and presets, and the run folder."""

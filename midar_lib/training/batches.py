@@ -1,0 +1,113 @@
+"""From samples to batches: bytes are read on a second thread, and cropped on the device."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from midar_lib import augment
+from midar_lib.data.dataset import IGNORE, Pixels, Samples
+from midar_lib.data.sampling import segment_positions
+from midar_lib.losses import UNLABELLED
+from midar_lib.methods.base import Batch, Stage
+from midar_lib.training.settings import Settings
+
+READ_AHEAD = 3
+TEST_PIXELS = 2**19  # in one batch on a CPU, which stays in its cache; a GPU takes more
+Request = tuple[np.ndarray, np.ndarray]  # samples (B,) and their frames' positions (B, T)
+
+
+def training_batches(
+    sources: Sequence[Samples],
+    settings: Settings,
+    stage: Stage,
+    steps: int,
+    batch_size: int,
+    rng: np.random.Generator,
+    device: torch.device,
+) -> Iterator[Batch]:
+    """`steps` batches with `batch_size` samples from each source. A small source goes round again."""
+    pool = Samples(sources[0].dataset, np.concatenate([source.rows for source in sources]))
+    drawn, first = [], 0
+    for source in sources:
+        rounds = [rng.permutation(len(source)) for _ in range(0, steps * batch_size, len(source))]
+        drawn.append(first + np.concatenate(rounds)[: steps * batch_size].reshape(steps, batch_size))
+        first += len(source)
+
+    def request(indices: np.ndarray) -> Request:
+        views = [view(pool.lengths[indices], settings.frames, rng) for view in stage.views]
+        return indices, np.hstack([positions.reshape(len(indices), -1) for positions in views])
+
+    for pixels in _read_ahead(pool, map(request, np.hstack(drawn)), settings, device):
+        yield Batch(*training_views(pixels, pool.dataset.kind, settings), stage.name)
+
+
+def training_views(pixels: Pixels, kind: str, settings: Settings) -> tuple[Tensor, Tensor]:
+    """Crop and flip each view with its own draw: (V, B, T, 3, size, size), and the labels."""
+    frames = pixels.frames.unflatten(1, (-1, settings.frames)).transpose(0, 1)  # (V, B, T, H, W, 3)
+    sizes, labels = pixels.sizes.repeat(len(frames), 1), pixels.labels
+    if kind == "segmentation":
+        boxes = augment.mirror_half(augment.zoom_boxes(sizes, settings.size))
+        labels = augment.crop_masks(_pixel_labels(labels), sizes, boxes, settings.size, UNLABELLED)
+    else:
+        boxes = augment.mirror_half(
+            (augment.multiscale_boxes if kind == "video" else augment.area_boxes)(sizes)
+        )
+    clips = augment.crop(augment.as_clips(frames.flatten(0, 1)), sizes, boxes, settings.size)
+    if kind != "video":
+        clips = augment.color_jitter(clips, strength=0.3, hue=0.3, p=1.0, p_grey=0.1)
+    return clips.unflatten(0, frames.shape[:2]), labels
+
+
+def testing_batches(
+    samples: Samples, settings: Settings, device: torch.device
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """The samples in order, as clips and labels, with nothing random."""
+    kind = samples.dataset.kind
+    batch_size = max(
+        1, TEST_PIXELS * (16 if device.type == "cuda" else 1) // (settings.frames * settings.size**2)
+    )
+    if kind == "segmentation" and len(samples.table[["height", "width"]].drop_duplicates()) > 1:
+        batch_size = 1  # whole images are tested, and padding would change their pooled context
+    chunks = np.split(np.arange(len(samples)), range(batch_size, len(samples), batch_size))
+    requests = ((chunk, segment_positions(samples.lengths[chunk], settings.frames)) for chunk in chunks)
+    for pixels in _read_ahead(samples, requests, settings, device):
+        labels = _pixel_labels(pixels.labels) if kind == "segmentation" else pixels.labels
+        yield testing_view(pixels.frames, pixels.sizes, kind, settings.size), labels
+
+
+def testing_view(frames: Tensor, sizes: Tensor, kind: str, size: int) -> Tensor:
+    """Bytes (B, T, H, W, 3) -> what the network is tested on."""
+    clips = augment.as_clips(frames)
+    if kind == "segmentation":
+        return clips
+    return augment.crop(
+        clips, sizes, (augment.centre_boxes if kind == "video" else augment.whole_boxes)(sizes), size
+    )
+
+
+def _pixel_labels(masks: Tensor) -> Tensor:
+    return masks.long().where(masks != IGNORE, UNLABELLED)
+
+
+def _read_ahead(
+    samples: Samples, requests: Iterable[Request], settings: Settings, device: torch.device
+) -> Iterator[Pixels]:
+    def read(request: Request) -> list[Tensor]:
+        pixels = samples.read(*request, settings.short_side)
+        return [tensor.pin_memory() if device.type == "cuda" else tensor for tensor in pixels]
+
+    def oldest() -> Pixels:
+        return Pixels(*(tensor.to(device, non_blocking=True) for tensor in pending.popleft().result()))
+
+    pending: deque[Future[list[Tensor]]] = deque()
+    with ThreadPoolExecutor(1) as reader:
+        for request in requests:
+            pending.append(reader.submit(read, request))
+            if len(pending) > READ_AHEAD:
+                yield oldest()
+        while pending:
+            yield oldest()
