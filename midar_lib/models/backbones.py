@@ -17,8 +17,9 @@ def backbone(name: str) -> nn.Sequential:
     """Maps frames (N, 3, H, W) to features (N, FEATURE_WIDTH[name], h, w)."""
     if name in SMALL_BLOCKS:
         return _small(SMALL_BLOCKS[name])
-    *layers, _pool, _classifier = getattr(resnet, name)().named_children()
-    return nn.Sequential(OrderedDict(layers))
+    conv, norm, relu, max_pool, *layers, _mean, _classifier = getattr(resnet, name)().named_children()
+    # ReLU and max pooling commute, and pooling first leaves a quarter of the work.
+    return nn.Sequential(OrderedDict([conv, norm, max_pool, relu, *layers]))
 
 
 def _small(blocks: int) -> nn.Sequential:

@@ -1,7 +1,10 @@
 """The device, and the number format that it computes fastest in."""
 
+import ctypes
 import os
+import platform
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 import torch
@@ -30,6 +33,7 @@ class Hardware:
                 f"MIDAR_DEVICE is '{name}', but this machine has only: {', '.join(available)}."
             )
         device = torch.device(name)
+        _keep_freed_memory()
         return cls(device, PRECISIONS.get(precision) or _fastest_precision(device))
 
     def place(self, module: AnyModule) -> AnyModule:
@@ -39,6 +43,15 @@ class Hardware:
             if isinstance(network, Network):
                 network.precision = self.precision
         return module
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system when it is freed, and every step pays to map it anew."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_max = -1, -2, -4  # from malloc.h
+        for option, value in ((trim_threshold, 2**31 - 1), (top_pad, 2**26), (mmap_max, 0)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _fastest_precision(device: torch.device) -> torch.dtype:

@@ -38,7 +38,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
         "segmentation": replace(_QUICK, size=48, read_scale=1.0, batch_size=8, epochs=8),
     },
     "standard": {
-        "video": replace(_TSM, lr=0.002, batch_size=16),
+        "video": replace(_TSM, lr=0.002, batch_size=16, freeze_norm="none"),
         "image": _DOMAINBED,
         "segmentation": replace(_DEEPLAB, read_scale=1.6, schedule="cosine"),
     },

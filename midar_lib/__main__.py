@@ -1,0 +1,5 @@
+"""`python -m midar_lib` is the `midar` command."""
+
+from midar_lib.cli import main
+
+main()

@@ -1,0 +1,151 @@
+"""The `midar` command. Each command imports what it needs, so that --help is quick."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from midar_lib.errors import MidarError, SettingError
+from midar_lib.storage import home
+
+app = typer.Typer(
+    help="Train and test MIDAR and LFME, two methods for domain generalization.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+LIST_OPTIONS = ("--method", "--source", "--target", "--seeds", "--set")
+DATA_HELP = "A folder, a CSV manifest, toy:images or toy:masks. Without it, the toy kitchens."
+Data = Annotated[str | None, typer.Argument(metavar="[DATA]", help=DATA_HELP)]
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, as `midar run` prints it.")]
+Preset = Annotated[
+    str | None, typer.Option(metavar="quick|standard|paper", help="Toy data: quick. Yours: standard.")
+]
+Seeds = Annotated[list[int] | None, typer.Option(metavar="N ...", help="Repeat everything with each seed.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE ...", help="epochs, batch_size, lr, size, backbone, ..."),
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where results go. Default: results/ in MIDAR_HOME.")
+]
+
+
+@app.command()
+def run(
+    data: Data = None,
+    method: Annotated[
+        list[str] | None, typer.Option(metavar="M ...", help="baseline, midar, lfme, ...")
+    ] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(metavar="D ...", help="Domains to train on, together.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="D ...", help="Unseen domains to test on.")
+    ] = None,
+    preset: Preset = None,
+    seeds: Seeds = None,
+    changes: Changes = None,
+    out: Out = None,
+) -> None:
+    """Train methods on some domains and test them on the others."""
+    settings, out = parse_settings(changes), out or home() / "results"
+    from midar_lib import report
+    from midar_lib.data import load_dataset
+    from midar_lib.experiments.protocols import plan
+
+    trials = plan(
+        load_dataset(data), method or (), source or (), target or (), seeds or (0,), preset, settings
+    )
+    report.run_trials(trials, out)
+    print(report.report(out))
+
+
+@app.command()
+def prepare(data: Data = None) -> None:
+    """Import, check and summarise data. `run` does this too when it is needed."""
+    from midar_lib.data import load_dataset
+
+    dataset = load_dataset(data)
+    print(f"{dataset.name}: {len(dataset.table)} {dataset.kind} samples")
+    print(f"{len(dataset.classes)} classes: {', '.join(dataset.classes)}\n")
+    print(dataset.summary().rename_axis(index=None, columns=None).to_string())
+
+
+@app.command()
+def report(
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: results/.")] = None,
+) -> None:
+    """Print the results of an earlier `run`, and draw its figures again."""
+    from midar_lib import report
+
+    print(report.report(folder or home() / "results"))
+
+
+@app.command()
+def predict(
+    run: RunPath,
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Videos or images.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where a segmenter's masks go.")] = Path("masks"),
+) -> None:
+    """Label new files with a trained run. Prints CSV."""
+    from midar_lib import Run, deploy, text
+
+    trained = Run(run)
+    table = (
+        deploy.save_masks(trained, files, out)
+        if trained.kind == "segmentation"
+        else deploy.predict(trained, files)
+    )
+    print(text.spreadsheet_safe(table).to_csv(index=False, float_format="%.3f", lineterminator="\n"), end="")
+
+
+@app.command()
+def export(
+    run: RunPath,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: model.onnx in RUN.")] = None,
+) -> None:
+    """Write a run's network as ONNX, with its classes and preprocessing."""
+    from midar_lib import Run, deploy
+
+    print(f"Wrote {deploy.export(Run(run), out)}")
+
+
+def parse_settings(changes: list[str] | None) -> dict[str, str]:
+    settings = {}
+    for change in changes or ():
+        name, equals, value = change.partition("=")
+        if not equals:
+            raise SettingError(
+                f"--set takes KEY=VALUE, such as epochs=5, and got '{change}'. DATA comes before it."
+            )
+        settings[name.strip()] = value.strip()
+    return settings
+
+
+def repeat_list_options(arguments: list[str]) -> list[str]:
+    """`--seeds 0 1` -> `--seeds 0 --seeds 1`, the only form that typer reads."""
+    repeated: list[str] = []
+    option = ""
+    for argument in arguments:
+        if argument.startswith("--"):
+            option = argument.partition("=")[0]
+        elif option in LIST_OPTIONS and repeated[-1] != option:
+            repeated.append(option)
+        repeated.append(argument)
+    return repeated
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log = logging.getLogger("midar")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(repeat_list_options(sys.argv[1:] if arguments is None else arguments), prog_name="midar")
+    except (MidarError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Protocols, results, the papers' tables and statistics."""

@@ -1,0 +1,51 @@
+"""Users' names stay text: in CSV files, Markdown and LaTeX."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from midar_lib.storage import atomic
+
+# A spreadsheet evaluates a cell that starts with one of these. An apostrophe in front marks it as text.
+_FORMULA = r"'*\s*[=+\-@]"
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+}
+
+
+def spreadsheet_safe(table: pd.DataFrame) -> pd.DataFrame:
+    def guard(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
+
+    return table.map(guard).rename(columns=guard)
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    with atomic(path) as partial:
+        spreadsheet_safe(table).to_csv(partial, index=False, lineterminator="\n")
+
+
+def read_csv(path: Path, text_columns: tuple[str, ...]) -> pd.DataFrame:
+    """The reverse of `write_csv`. In `text_columns`, `NA` and `01` stay as they are."""
+
+    def unguard(cell: str) -> str:
+        return re.sub(f"^'(?={_FORMULA})", "", cell)
+
+    return pd.read_csv(path, converters=dict.fromkeys(text_columns, unguard)).rename(columns=unguard)
+
+
+def latex(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
+
+
+def markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", " ".join(text.splitlines()))

@@ -1,0 +1,59 @@
+"""The figures of a finished experiment."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from midar_lib.experiments.results import is_unseen, main_metric
+from midar_lib.viz.theme import new_figure, palette
+
+
+def results_figure(results: pd.DataFrame) -> Figure:
+    """A bar for each method on each unseen pair, beside the sources' own held-out score. Dots are seeds."""
+    metric, colors = main_metric(results), palette(results.method)
+    pair = (results.source + " → " + results.target).where(is_unseen(results), "sources, held out")
+    per_seed = results.groupby([pair, "method", "seed"], sort=False)[metric].mean()
+    pairs, thickness = list(pair.unique()), 0.84 / len(colors)
+    figure = new_figure(height=min(40, 1.0 + len(pairs) * (0.15 + 0.2 * len(colors))))
+    axes = figure.subplots()
+    for (name, method), values in per_seed.groupby(level=[0, 1], sort=False):
+        y = pairs.index(name) + (list(colors).index(method) - (len(colors) - 1) / 2) * thickness
+        axes.barh(y, values.mean(), thickness * 0.92, color=colors[method])
+        axes.annotate(
+            f"{values.mean():.1f}", (values.max(), y), (5, 0), textcoords="offset points", va="center"
+        )
+        if len(values) > 1:
+            axes.plot(values, np.full(len(values), y), ".", color="black", markersize=4)
+    axes.set_yticks(range(len(pairs)), pairs)
+    axes.set(
+        xlim=(0, 108),
+        xlabel="mIoU (%)" if metric == "miou" else "accuracy (%)",
+        ylabel="trained on → tested on",
+    )
+    axes.invert_yaxis()
+    axes.grid(visible=False, axis="y")
+    figure.legend(
+        [Patch(color=color) for color in colors.values()], colors, loc="outside upper right", ncols=5
+    )
+    return figure
+
+
+def alpha_figure(weights: pd.DataFrame) -> Figure:
+    """Each teacher's weight through training: a panel for each source, a line for each seed."""
+    colors, sources = palette(weights.teacher), list(weights.source.unique())
+    figure = new_figure()
+    for axes, source in zip(
+        figure.subplots(1, len(sources), sharey=True, squeeze=False)[0], sources, strict=True
+    ):
+        axes.axhline(1 / len(colors), color="black", linestyle=":", linewidth=1)
+        for (teacher, *_), path in weights[weights.source == source].groupby(["teacher", "method", "seed"]):
+            axes.plot(path.epoch, path.weight, color=colors[teacher], marker=".")
+        axes.set(title=f"student on {source}", xlabel="epoch", ylabel="weight, softmax(α)")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.label_outer()
+    figure.legend(
+        [Patch(color=color) for color in colors.values()], colors, loc="outside right upper", title="teacher"
+    )
+    return figure
