@@ -100,6 +100,7 @@ def encode(frames: Sequence[np.ndarray]) -> bytes:
     budget = round(8 * FRAME_BYTES * max(1, height * width / (456 * 256)))  # bits a frame
     options = {"crf": "17", "preset": "veryfast", "bf": "0", "g": "16"}
     options |= {"maxrate": str(25 * budget), "bufsize": str(5 * budget)}
+    options["x264-params"] = "cpu-independent=1"  # with AVX-512, the bytes otherwise vary from run to run
     file, reformatter = io.BytesIO(), VideoReformatter()
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=25, options=options)
@@ -121,6 +122,11 @@ def encode(frames: Sequence[np.ndarray]) -> bytes:
     return file.getvalue()
 
 
+def save(key: str, frames: Sequence[np.ndarray]) -> None:
+    with atomic(clip_path(key)) as partial:
+        partial.write_bytes(encode(frames))
+
+
 def describe(key: str, content: str) -> Record | None:
     """The record of a clip that is already prepared and whole."""
     try:
@@ -136,18 +142,14 @@ def described(key: str, content: str) -> Record:
         return Record(key, content, stream.frames, stream.height, stream.width, path.stat().st_size)
 
 
-def read_clip(path: Path, positions: np.ndarray | None, short_side: int | None) -> np.ndarray:
+def read_clip(clip: bytes, positions: np.ndarray | None, short_side: int | None) -> np.ndarray:
     """uint8 (len(positions), height, width, 3); all frames without `positions`."""
-    try:
-        # A reader of its own for each read: an idle one keeps decoding ahead, and none may be shared.
-        reader = decord.VideoReader(io.BytesIO(path.read_bytes()), num_threads=1)
-        asked = np.arange(len(reader)) if positions is None else positions
-        distinct, places = np.unique(asked, return_inverse=True)
-        frames = reader.get_batch(distinct.tolist()).asnumpy()
-    except (OSError, RuntimeError, decord.DECORDError) as error:
-        raise DataError(
-            f"The prepared clip {path} is missing or damaged. Delete it and load the data again."
-        ) from error
+    # A reader of its own for each read: an idle one keeps decoding ahead, and none may be shared.
+    reader = decord.VideoReader(io.BytesIO(clip), num_threads=1)
+    distinct, places = np.unique(
+        np.arange(len(reader)) if positions is None else positions, return_inverse=True
+    )
+    frames = reader.get_batch(distinct.tolist()).asnumpy()
     return np.stack([resize(frame, short_side) for frame in frames])[places]
 
 
@@ -156,7 +158,13 @@ class ClipStore:
         self.folder, self.keys = folder, keys
 
     def frames(self, row: int, positions: np.ndarray, short_side: int | None) -> np.ndarray:
-        return read_clip(clip_path(self.keys[row], self.folder), positions, short_side)
+        path = clip_path(self.keys[row], self.folder)
+        try:
+            return read_clip(path.read_bytes(), positions, short_side)
+        except (OSError, RuntimeError, decord.DECORDError) as error:
+            raise DataError(
+                f"The prepared clip {path} is missing or damaged. Delete it and load the data again."
+            ) from error
 
     def mask(self, row: int, short_side: int | None) -> np.ndarray:
         raise DataError("Videos have no masks.")

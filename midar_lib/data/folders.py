@@ -1,4 +1,4 @@
-"""Data laid out in folders: <domain>/<class>/<file>, or <domain>/{images,masks}/<file>."""
+"""Data laid out in folders: <domain>/<class>/<file>."""
 
 import logging
 import os
@@ -7,14 +7,22 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from midar_lib.data.dataset import IGNORE
-from midar_lib.data.listing import SPLITS, Entry, Listing, check_count, fold, kind_of, refuse, single_kind
+from midar_lib.data.listing import (
+    SPLITS,
+    Entry,
+    Listing,
+    Parts,
+    check_count,
+    fold,
+    kind_of,
+    refuse,
+    single_kind,
+)
+from midar_lib.data.masks import has_masks, list_masks
 from midar_lib.errors import DataError
 
 LAYOUT = "<domain>/<class>/<file>, with an optional train, val or test level above or below the domain"
 _CLUTTER = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "icon\r"}
-
-Parts = tuple[str, ...]  # a path below the root
 
 log = logging.getLogger("midar")
 
@@ -58,11 +66,9 @@ def list_folder(root: Path) -> Listing:
     media = {parts: path for parts, path in files.items() if kind_of(parts[-1])}
     if not media:
         raise DataError(f"{root} holds no videos or images. The layout is {LAYOUT}.")
-    folders = {fold(name) for parts in {parts[:-1] for parts in media} for name in parts[1:]}
-    if "masks" in folders and "images" in folders or ("classes.txt",) in files and "images" in folders:
-        return _list_masks(root, media)
-    used = {parts[:-1] for parts in media}
-    others = ["/".join(parts) for parts in files if parts not in media and parts[:-1] in used]
+    if has_masks(media) or ("classes.txt",) in files and all("images" in parts for parts in media):
+        return list_masks(root, media)
+    others = ["/".join(parts) for parts in files if parts not in media and len(parts) > 2]
     if others:
         log.warning("%d files are not videos or images and are not used, such as %s.", len(others), others[0])
     return _list_classes(root, media)
@@ -97,49 +103,3 @@ def _place(folder: Parts) -> tuple[str, str, str] | None:
         case (split, domain, label) if fold(split) in SPLITS:
             return domain, label, SPLITS[fold(split)]
     return None
-
-
-def _list_masks(root: Path, media: dict[Parts, str]) -> Listing:
-    classes = read_classes(root / "classes.txt")
-    pairs: dict[tuple[str, str, Parts], dict[str, list[Parts]]] = {}
-    misplaced = []
-    for parts in media:
-        names = list(parts[:-1])
-        level = next((level for level in (1, 0, 2) if _is_split(names, level)), None)
-        split = "" if level is None else SPLITS[fold(names.pop(level))]
-        if len(names) < 2 or fold(names[1]) not in ("images", "masks") or kind_of(parts[-1]) != "image":
-            misplaced.append("/".join(parts))
-        else:
-            sample = (names[0], split, (*names[2:], parts[-1].rpartition(".")[0]))
-            pairs.setdefault(sample, {"images": [], "masks": []})[fold(names[1])].append(parts)
-    refuse(f"These files of {root} are not pictures in <domain>/images/ or <domain>/masks/", misplaced)
-    refuse(
-        f"Each image of {root} needs exactly one mask of the same name, and each mask one image",
-        (
-            "/".join(parts)
-            for pair in pairs.values()
-            if len(pair["images"]) != 1 or len(pair["masks"]) != 1
-            for parts in pair["images"] + pair["masks"]
-        ),
-    )
-    entries = []
-    for (domain, split, _), pair in pairs.items():
-        image, mask = pair["images"][0], media[pair["masks"][0]]
-        entries.append(Entry(media[image], "/".join(image), domain, "", split, "", len(classes), (mask,)))
-    return Listing(root.name, root, "segmentation", entries, classes)
-
-
-def _is_split(names: list[str], level: int) -> bool:
-    return len(names) > 2 and fold(names[level]) in SPLITS
-
-
-def read_classes(path: Path) -> tuple[str, ...]:
-    try:
-        classes = tuple(line.strip() for line in path.read_text(encoding="utf-8-sig").rstrip().splitlines())
-    except (OSError, UnicodeError) as error:
-        raise DataError(
-            f"Masks need {path}: UTF-8 text with one class name a line, the first for id 0 ({error})."
-        ) from error
-    if not 2 <= len(classes) <= IGNORE or "" in classes or len(set(classes)) < len(classes):
-        raise DataError(f"{path} must name 2 to {IGNORE} different classes, one a line, with no empty line.")
-    return classes

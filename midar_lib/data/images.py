@@ -9,10 +9,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from midar_lib.data.dataset import IGNORE
-from midar_lib.data.listing import Entry, Record, check_pixels, scaled
+from midar_lib.data.listing import MAX_PIXELS, Entry, Record, check_pixels, scaled
 from midar_lib.data.prepared import file_hash
 from midar_lib.errors import DataError
 from midar_lib.storage import digest
+
+UNKNOWN = -1  # an id that stands for no class
 
 
 def read_image(path: str | Path | BinaryIO, short_side: int | None = None) -> np.ndarray:
@@ -59,7 +61,7 @@ def import_image(entries: list[Entry], threads: int) -> list[Record]:
     read_image(path, short_side=8)
     key = content = file_hash(path)
     if entries[0].companions:
-        mask = _classes(entries[0])
+        mask = read_classes(entries[0])
         if mask.shape != (height, width):
             raise DataError(
                 f"{entries[0].companions[0]}: the mask is {mask.shape[1]}x{mask.shape[0]}, "
@@ -69,16 +71,21 @@ def import_image(entries: list[Entry], threads: int) -> list[Record]:
     return [Record(key, content, 1, height, width)] * len(entries)
 
 
-def _classes(entry: Entry) -> np.ndarray:
-    """A sample's mask as uint8 class numbers. Its `part` is the number of classes."""
-    ids = read_mask(entry.companions[0])
-    unknown = np.unique(ids[((ids >= entry.part) & (ids != IGNORE)) | (ids < 0) | (ids != ids.round())])
+def read_classes(entry: Entry) -> np.ndarray:
+    """A sample's mask as uint8 classes. Its `part` gives the class of each id, or the number of classes."""
+    path, meaning = entry.companions[0], entry.part
+    if isinstance(meaning, int):
+        meaning = [*range(meaning), *[UNKNOWN] * (IGNORE - meaning), IGNORE]
+    ids = read_mask(path)
+    small = ids.astype(np.uint8)
+    classes = np.array(meaning, np.int16)[small]
+    unknown = np.unique(ids[(classes == UNKNOWN) | (small != ids)])
     if len(unknown):
         raise DataError(
-            f"{entry.companions[0]}: it holds the ids {unknown[:8].tolist()}, but classes.txt names only "
-            f"0 to {entry.part - 1} ({IGNORE} marks a pixel without a label)."
+            f"{path}: it holds ids that stand for no class of classes.txt: {unknown[:8].tolist()}. "
+            f"Ids count from 0, and {IGNORE} marks a pixel without a label."
         )
-    return ids.astype(np.uint8)
+    return classes.astype(np.uint8)
 
 
 class ImageStore:
@@ -89,17 +96,20 @@ class ImageStore:
         return read_image(self.entries[row].path, short_side)[None][positions]
 
     def mask(self, row: int, short_side: int | None) -> np.ndarray:
-        mask = _classes(self.entries[row])
+        mask = read_classes(self.entries[row])
         height, width = scaled(mask.shape[0], mask.shape[1], short_side)
         return np.array(Image.fromarray(mask).resize((width, height), Image.Resampling.NEAREST))
 
 
 def _shown_size(image: Image.Image) -> tuple[int, int]:
     turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    turned &= image.format != "TIFF"  # whose size Pillow has turned already
     return (image.width, image.height) if turned else (image.height, image.width)
 
 
 def _rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F":
+        raise ValueError("floating-point pixels have no fixed white; save it with 8 or 16 bits")
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255, which leaves it white
         image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
@@ -113,5 +123,9 @@ def _open(path: str | Path | BinaryIO) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             check_pixels(str(path), *image.size)
             yield image
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise DataError(f"{path}: it is over the limit of {MAX_PIXELS:,} pixels. Scale it down.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        if str(path).lower().endswith((".heic", ".heif")):
+            raise DataError(f"{path}: HEIC photos cannot be read. Export it as JPEG.") from error
         raise DataError(f"{path}: it cannot be read as an image ({error}).") from error

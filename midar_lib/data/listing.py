@@ -25,6 +25,8 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(_IMAGES.split(), "image"),
 }
 
+Parts = tuple[str, ...]  # a path below the root
+
 
 class Entry(NamedTuple):
     """One sample. `part` tells the importer what to take from `path`, such as a span of time."""
@@ -76,7 +78,7 @@ def single_kind(location: Path, entries: list[Entry]) -> Kind:
         refuse(
             f"{location} mixes {len(videos)} videos with {len(images)} images. "
             "A data set is one or the other, so take these out",
-            min(videos, images, key=len),
+            videos if len(videos) < len(images) else images,
         )
     return "image" if images else "video"
 

@@ -1,14 +1,16 @@
 """The way in: a folder, a manifest or a built-in name becomes a Dataset."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from midar_lib.data.dataset import Dataset, Kind, Store
+from midar_lib.data.epic import find_footage, list_epic
 from midar_lib.data.folders import list_folder
 from midar_lib.data.images import ImageStore, import_image, read_image
 from midar_lib.data.listing import Importer, Listing, kind_of
+from midar_lib.data.manifest import list_manifest
+from midar_lib.data.masks import check_foreground
 from midar_lib.data.prepared import prepare, prepared_folder
 from midar_lib.data.table import make_table, tidy
 from midar_lib.errors import DataError, require_known
@@ -18,9 +20,9 @@ TOYS: dict[str, Kind] = {"toy:video": "video", "toy:images": "image", "toy:masks
 
 
 def load_dataset(path: str | Path | Dataset | None = None) -> Dataset:
-    """Open a folder or a CSV manifest, and prepare what is new in it. Without a path, the toy kitchens.
+    """Open a folder, a CSV manifest or a download of EPIC-KITCHENS, and prepare what is new in it.
 
-    "toy:video", "toy:images" and "toy:masks" name the three kinds of toy kitchens.
+    Without a path, the toy kitchens. "toy:video", "toy:images" and "toy:masks" name their three kinds.
     """
     if isinstance(path, Dataset):
         return path
@@ -30,7 +32,7 @@ def load_dataset(path: str | Path | Dataset | None = None) -> Dataset:
         name = str(path or "toy:video")
         require_known("built-in data set", name, TOYS)
         return toy_kitchens(kind=TOYS[name])
-    listing = _list(Path(path).expanduser().resolve())
+    listing = _list(Path(path).expanduser())
     tidy(listing)
     importer: Importer = import_image
     if listing.kind == "video":
@@ -38,6 +40,8 @@ def load_dataset(path: str | Path | Dataset | None = None) -> Dataset:
 
         importer = clips.import_video
     table = make_table(listing, prepare(listing, listing.importer or importer))
+    if listing.kind == "segmentation":
+        check_foreground(listing)
     store: Store = ImageStore(listing.entries)
     if listing.kind == "video":
         store = clips.ClipStore(prepared_folder(), table.key.tolist())
@@ -46,8 +50,17 @@ def load_dataset(path: str | Path | Dataset | None = None) -> Dataset:
 
 def _list(location: Path) -> Listing:
     if location.is_dir():
-        return list_folder(location)
-    raise DataError(f"{location} does not exist. Give a folder of domains or a CSV manifest.")
+        root = location.resolve()
+        footage = find_footage(root)
+        return list_epic(root, footage) if footage else list_folder(root)
+    if not location.exists():
+        raise DataError(f"{location} does not exist. Give a folder of domains or a CSV manifest.")
+    if location.suffix.lower() not in (".csv", ".tsv", ".txt"):
+        raise DataError(
+            f"{location} is neither a folder nor a CSV manifest. "
+            "Unpack an archive first, and save a spreadsheet as 'CSV UTF-8'."
+        )
+    return list_manifest(location.parent.resolve() / location.name)  # a linked manifest stays with its files
 
 
 def read_video(path: str | Path) -> np.ndarray:
@@ -63,7 +76,6 @@ def read_sample(path: str | Path, short_side: int | None = None) -> np.ndarray:
         return read_image(path, short_side)[None]
     from midar_lib.data import clips
 
-    with tempfile.TemporaryDirectory() as folder:
-        clip = Path(folder) / "clip.mp4"
-        clips.cut(path, [clips.WHOLE], lambda _, frames: clip.write_bytes(clips.encode(frames)), cores())
-        return clips.read_clip(clip, None, short_side)
+    encoded: list[bytes] = []
+    clips.cut(path, [clips.WHOLE], lambda _, frames: encoded.append(clips.encode(frames)), cores())
+    return clips.read_clip(encoded[-1], None, short_side)

@@ -37,7 +37,9 @@ def make_table(listing: Listing, records: list[Record]) -> pd.DataFrame:
     table["split"] = [entry.split for entry in listing.entries]
     table["origin"] = [entry.origin for entry in listing.entries]
     table["group"] = _groups(listing.entries, records)
+    table["named"] = [fold(entry.group) for entry in listing.entries]
     _check_leaks(listing, table)
+    _report_absent_classes(listing, table)
     return table[["domain", "label", "split", "group", "key", "origin", "frames", "height", "width"]]
 
 
@@ -68,14 +70,38 @@ def _check_leaks(listing: Listing, table: pd.DataFrame) -> None:
         "Give each of these one split, or give no val split and have one chosen",
         _clashes(table[~table.tests], ["domain", "group"], "validates"),
     )
-    for fault, shared, differing in [
-        ("The same file is in two domains, so in training and in testing", ["content"], "domain"),
-        ("The same file, recording or group is in training and in testing", ["domain", "group"], "tests"),
-        ("The same content has two labels", ["key"], "label"),
+    for fault, clashes in [
+        (
+            "The same file is in two domains, so in training and in testing",
+            _clashes(table, ["content"], "domain"),
+        ),
+        ("The same group is in two domains", _clashes(table[table.named != ""], ["named"], "domain")),
+        (
+            "The same file, recording or group is in training and in testing",
+            _clashes(table, ["domain", "group"], "tests"),
+        ),
+        ("The same content has two labels", _clashes(table, ["key"], "label")),
     ]:
-        if clashes := _clashes(table, shared, differing):
-            more = f"; and {len(clashes) - 3} more" if len(clashes) > 3 else ""
-            log.warning("%s: %s%s.", fault, "; ".join(clashes[:3]), more)
+        if clashes:
+            log.warning("%s: %s.", fault, _first_few(clashes))
+
+
+def _report_absent_classes(listing: Listing, table: pd.DataFrame) -> None:
+    """Harmless in itself, but it is also how a mistyped label shows."""
+    if listing.kind != "segmentation":
+        present = set(zip(table.domain.tolist(), table.label.tolist(), strict=True))
+        absent = [
+            f"{domain} has no '{name}'"
+            for domain in table.domain.unique()
+            for number, name in enumerate(listing.classes)
+            if (domain, number) not in present
+        ]
+        if absent:
+            log.warning("Not every domain has every class: %s.", _first_few(absent))
+
+
+def _first_few(items: list[str]) -> str:
+    return "; ".join(items[:3]) + (f"; and {len(items) - 3} more" if len(items) > 3 else "")
 
 
 def _clashes(table: pd.DataFrame, shared: list[str], differing: str) -> list[str]:

@@ -12,6 +12,7 @@ import psutil
 from av.container import InputContainer
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
+from midar_lib.data import hdr
 from midar_lib.data.listing import check_pixels, scaled
 from midar_lib.errors import DataError
 
@@ -37,10 +38,10 @@ def read_all(path: str | Path) -> np.ndarray:
 def shown_frames(
     path: str | Path, short_side: int | None = None, threads: int = 1
 ) -> Iterator[tuple[float, Callable[[], np.ndarray]]]:
-    """Each frame's seconds since the first, and a function that gives its RGB, no larger than `short_side`."""
+    """Each frame's seconds since the first, and a function that gives its RGB, within `short_side`."""
     with _open(path) as (container, stream):
         stream.thread_type = "AUTO"
-        stream.thread_count = threads
+        stream.thread_count = min(threads, 8)  # each thread holds frames at full size
         clock, waiting, count = _Clock(stream), deque[int | None](), 0
         renderer = None
         for packet in container.demux(stream):
@@ -60,7 +61,8 @@ def shown_frames(
 def packet_times(path: str | Path) -> np.ndarray:
     """The frames' times as far as they can be told without decoding. Refuses a file that was cut off."""
     with _open(path) as (container, stream):
-        stamps, ends = [], dict.fromkeys(range(len(container.streams)), 0.0)
+        stamps: list[int | None] = []
+        ends = dict.fromkeys(range(len(container.streams)), 0.0)
         for packet in container.demux():
             stamp = packet.dts if _is_avi(container) else packet.pts
             if stamp is not None and packet.time_base:
@@ -99,17 +101,20 @@ class _Renderer:
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
         # Players take untagged HD for BT.709, where FFmpeg would take BT.601.
         untagged_hd = frame.colorspace == _UNTAGGED and min(frame.width, frame.height) >= 720
+        is_hdr = frame.color_trc in (hdr.HLG, hdr.PQ)
         picture = self.reformatter.reformat(
             frame,
             height=self.size[0],
             width=self.size[1],
-            format="rgb24",
+            format="rgb48le" if is_hdr else "rgb24",
             src_colorspace=Colorspace.ITU709 if untagged_hd else None,
             src_color_range=frame.color_range,
-            interpolation=SCALING,
+            interpolation=Interpolation.BILINEAR if is_hdr else SCALING,  # SCALING garbles 16-bit RGB
             threads=1,
-        )
-        return np.ascontiguousarray(_upright(picture.to_ndarray(), self.matrix))
+        ).to_ndarray()
+        if is_hdr:
+            picture = hdr.to_standard_range(picture, frame.color_trc)
+        return np.ascontiguousarray(_upright(picture, self.matrix))
 
 
 def even(size: tuple[int, int]) -> tuple[int, int]:
