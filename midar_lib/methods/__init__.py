@@ -10,7 +10,10 @@ from midar_lib.methods.domain_rivals import (
     SpectralDecoupling,
     VREx,
 )
+from midar_lib.methods.jigsaw import EISNet, JiGen
 from midar_lib.methods.lfme import LFME, FreeLunch
+from midar_lib.methods.mixing import MixStyle, Mixup
+from midar_lib.methods.rada import RADA
 from midar_lib.methods.student import Student
 from midar_lib.methods.teachers import ColorTeacher, InvariantTeacher, Naive, OrderTeacher, TemporalTeacher
 
@@ -41,6 +44,11 @@ METHODS: dict[str, type[Method]] = {
     "midar": Student,
     "lfme": LFME,
     "free-lunch": FreeLunch,
+    "mixup": Mixup,
+    "mixstyle": MixStyle,
+    "jigen": JiGen,
+    "eisnet": EISNet,
+    "rada": RADA,
     "label-smoothing": LabelSmoothing,
     "sd": SpectralDecoupling,
     "coral": Coral,

@@ -1,10 +1,12 @@
 """Networks. They know nothing of files."""
 
+from midar_lib.models.apn import APN
 from midar_lib.models.frozen import frozen
 from midar_lib.models.networks import TSM, Architecture, Network, Output, Segmenter, projector
 from midar_lib.models.shift import temporal_shift
 
 __all__ = [
+    "APN",
     "TSM",
     "Architecture",
     "Network",
@@ -16,7 +18,7 @@ __all__ = [
     "temporal_shift",
 ]
 
-FAMILIES: dict[str, type[Network]] = {"tsm": TSM, "deeplab": Segmenter}
+FAMILIES: dict[str, type[Network]] = {"tsm": TSM, "deeplab": Segmenter, "apn": APN}
 
 
 def build(architecture: Architecture) -> Network:
