@@ -66,6 +66,34 @@ def run(
 
 
 @app.command()
+def reproduce(
+    table: Annotated[
+        str,
+        typer.Argument(
+            metavar="TABLE",
+            help="MIDAR's 1, 2, 3, 4, 5a, 5b, 5c, 6, 7 or contrastive; LFME's domainbed, segmentation, "
+            "guidance or free-lunch; several, as in 2,4; or all.",
+        ),
+    ],
+    data: Data = None,
+    source: Annotated[
+        list[str] | None, typer.Option(metavar="D ...", help="Train on these together, not on each fold.")
+    ] = None,
+    preset: Preset = None,
+    seeds: Seeds = None,
+    changes: Changes = None,
+    out: Out = None,
+) -> None:
+    """Train and print a table of either paper, beside the published figures."""
+    settings = parse_settings(changes)
+    from midar_lib import reproduce
+    from midar_lib.experiments.sweep import Request
+
+    request = Request(table, data, tuple(seeds or (0,)), preset, settings, tuple(source or ()))
+    reproduce.reproduce(request, out or home() / "results")
+
+
+@app.command()
 def prepare(data: Data = None) -> None:
     """Import, check and summarise data. `run` does this too when it is needed."""
     from midar_lib.data import load_dataset
