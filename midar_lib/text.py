@@ -40,7 +40,10 @@ def read_csv(path: Path, text_columns: tuple[str, ...]) -> pd.DataFrame:
     def unguard(cell: str) -> str:
         return re.sub(f"^'(?={_FORMULA})", "", cell)
 
-    return pd.read_csv(path, converters=dict.fromkeys(text_columns, unguard)).rename(columns=unguard)
+    table = pd.read_csv(
+        path, converters=dict.fromkeys(text_columns, unguard), keep_default_na=False, na_values=[""]
+    )
+    return table.fillna(dict.fromkeys(text_columns, "")).rename(columns=unguard)
 
 
 def latex(text: str) -> str:

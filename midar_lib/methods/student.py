@@ -25,6 +25,7 @@ FEATURE_LOSSES = {  # Tables 5b and 5c
 class Student(Method):
     """L = cross-entropy + Eq. 3 on features + Eq. 4 on the teachers' outputs, mixed by Eq. 5."""
 
+    kinds = ("video",)
     default_teachers = ("color", "temporal", "order")
     paper_lr = 0.005
 

@@ -17,4 +17,5 @@ def frozen(network: Network) -> Network:
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, norm_name, nn.Identity())
+    network.backbone.to(network.precision)  # once, not at every call
     return network.requires_grad_(False)

@@ -6,11 +6,13 @@ from typing import NamedTuple, Self
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from torchvision.models.segmentation.deeplabv3 import ASPP
 
 from midar_lib.models import backbones
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+RECOMPUTED_TOGETHER = 8  # clips
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Network(nn.Module):
         self.width = backbones.FEATURE_WIDTH[architecture.backbone]
         self.backbone = backbones.backbone(architecture.backbone)
         self.precision = torch.float32  # of the backbone; heads and losses always use float32
+        self.recompute = False  # trade a second forward pass for memory; needs frozen norms
         self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(IMAGENET_STD).view(3, 1, 1), persistent=False)
         if architecture.freeze_norm == "all-but-first":
@@ -65,8 +68,14 @@ class Network(nn.Module):
     def feature_maps(self, clips: Tensor) -> Tensor:
         """(B, T, 3, H, W) -> (B * T, D, h, w)."""
         frames = (clips.flatten(0, 1) - self.mean) / self.std
+        frames = frames.contiguous(memory_format=torch.channels_last)
         with self.reduced_precision():
-            return self.backbone(frames.contiguous(memory_format=torch.channels_last))
+            if not (self.recompute and self.training):
+                return self.backbone(frames)
+            first_stage = len(self.backbone) - len(backbones.stages(self.backbone))
+            stem, body = self.backbone[:first_stage], self.backbone[first_stage:]
+            groups = stem(frames).split(RECOMPUTED_TOGETHER * clips.shape[1])
+            return torch.cat([checkpoint(body, group, use_reentrant=False) for group in groups])
 
     def frame_features(self, clips: Tensor) -> Tensor:
         """(B, T, 3, H, W) -> (B, T, D): the mean over space."""

@@ -48,5 +48,5 @@ class ShiftedConv(nn.Conv2d):
         self.weight = conv.weight
         self.frames = frames
 
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(_Shift.apply(x, self.frames))
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return super()._conv_forward(_Shift.apply(input, self.frames), weight, bias)

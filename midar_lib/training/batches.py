@@ -63,13 +63,12 @@ def training_views(pixels: Pixels, kind: str, settings: Settings) -> tuple[Tenso
 
 
 def testing_batches(
-    samples: Samples, settings: Settings, device: torch.device
+    samples: Samples, settings: Settings, device: torch.device, batch_size: int | None = None
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """The samples in order, as clips and labels, with nothing random."""
     kind = samples.dataset.kind
-    batch_size = max(
-        1, TEST_PIXELS * (16 if device.type == "cuda" else 1) // (settings.frames * settings.size**2)
-    )
+    budget = TEST_PIXELS * (16 if device.type == "cuda" else 1)
+    batch_size = batch_size or max(1, budget // (settings.frames * settings.size**2))
     if kind == "segmentation" and len(samples.table[["height", "width"]].drop_duplicates()) > 1:
         batch_size = 1  # whole images are tested, and padding would change their pooled context
     chunks = np.split(np.arange(len(samples)), range(batch_size, len(samples), batch_size))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from midar_lib.data.dataset import Dataset
-from midar_lib.errors import require_known
+from midar_lib.errors import SettingError, require_known
 from midar_lib.training.settings import SETTING_TYPES, Settings, checked
 
 _QUICK = Settings(
@@ -74,4 +74,8 @@ def resolve_settings(
         settings = replace(settings, frames=1)
     if settings.backbone.startswith("small") or settings.weights == "none":
         settings = replace(settings, weights="none", freeze_norm="none")  # frozen random norms cannot learn
+    if settings.recompute and settings.freeze_norm == "none":
+        raise SettingError(
+            "recompute works on a few clips at a time, so it needs ImageNet weights and freeze_norm=all-but-first or statistics."
+        )
     return settings

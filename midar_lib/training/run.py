@@ -97,7 +97,7 @@ class Run:
     ) -> models.Output:
         """Logits and features on the CPU, for the samples' test views or for `transform` of them."""
         hardware = Hardware.choose(self.settings.precision)
-        network = hardware.place(models.frozen(self.network(epoch, part)))
+        network = hardware.freeze(self.network(epoch, part))
         outputs = []
         for clips, _ in testing_batches(samples, self.settings, hardware.device):
             outputs.append([values.cpu() for values in network(transform(clips) if transform else clips)])

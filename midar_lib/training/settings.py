@@ -39,6 +39,8 @@ class Settings:
     schedule: Literal["constant", "steps", "cosine", "exponential"] = "steps"
     clip_norm: float = 20.0  # 0: no clipping
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: Literal["auto", "always", "never"] = "auto"
+    recompute: bool = False  # less memory for a second forward pass
 
     select_on: Literal["val", "test"] = "val"  # a split of the sources, never of a target
     test_on: Literal["all", "train"] = "all"  # of a target without a test split; DomainBed takes its 80%

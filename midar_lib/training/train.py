@@ -15,7 +15,6 @@ import torch
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
-from midar_lib import models
 from midar_lib.data import Dataset, load_dataset
 from midar_lib.errors import TrainingError
 from midar_lib.methods import Task
@@ -81,13 +80,15 @@ def _train(recipe: Recipe, teachers: dict[str, Run], watch: Watcher | None, prog
         recipe.length.steps,
         settings.pretext_ratio,
         pretrained.backbone_weights(settings),
-        {name: hardware.place(models.frozen(run.network())) for name, run in teachers.items()},
+        {name: hardware.freeze(run.network()) for name, run in teachers.items()},
     )
     torch.manual_seed(recipe.seed)
     method = recipe.method(task, **recipe.options)
     epochs = recipe.length.epochs(method.stages())
+    steps = sum(len(epoch.steps) for epoch in epochs)
+    hardware.tune([method, *task.teachers.values()], settings, steps)
     started = time.perf_counter()
-    with _progress_bar(recipe.label, sum(len(epoch.steps) for epoch in epochs), state, progress) as bar:
+    with _progress_bar(recipe.label, steps, state, progress) as bar:
         for _ in fit(
             method, recipe.training, recipe.validation, settings, recipe.seed, hardware, state, bar.update
         ):

@@ -1,0 +1,147 @@
+"""Taking a trained network away: label new files with it, or export it as ONNX."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor, nn
+
+from midar_lib import augment, models
+from midar_lib.data import read_sample
+from midar_lib.data.listing import kind_of
+from midar_lib.data.sampling import segment_positions
+from midar_lib.errors import DataError, SettingError
+from midar_lib.storage import atomic, cores
+from midar_lib.training.batches import testing_view
+from midar_lib.training.hardware import Hardware
+from midar_lib.training.run import Run
+
+
+def preprocess(run: Run, file: str | Path) -> Tensor:
+    """A file as the network, or its ONNX export, takes it: (1, T, 3, H, W) in [0, 1]."""
+    wanted = "video" if run.kind == "video" else "image"
+    if not Path(file).is_file():
+        raise DataError(f"{file} is not a file.")
+    if kind_of(str(file)) not in (wanted, None):
+        raise DataError(f"{file} is no {wanted}, and this run was trained on {wanted}s.")
+    frames = read_sample(file, run.settings.short_side)
+    chosen = torch.from_numpy(frames[segment_positions(np.array([len(frames)]), run.settings.frames)])
+    return testing_view(chosen, torch.tensor([frames.shape[1:3]]), run.kind, run.settings.size)
+
+
+def _logits(run: Run, files: Sequence[str | Path]) -> Iterator[tuple[str | Path, Tensor]]:
+    """Each readable file with its logits, in float32. At the end, all the others are named together."""
+
+    def read(file: str | Path) -> Tensor | DataError:
+        try:
+            return preprocess(run, file)
+        except DataError as error:
+            return error
+
+    hardware, faults = Hardware.choose("fp32"), []
+    network = hardware.freeze(run.network())
+    with ThreadPoolExecutor(cores()) as readers:
+        for start in range(0, len(files), 8 * cores()):  # a few at a time keeps memory flat
+            some = files[start : start + 8 * cores()]
+            for file, clip in zip(some, readers.map(read, some), strict=True):
+                if isinstance(clip, DataError):
+                    faults.append(str(clip))
+                else:
+                    yield file, network(clip.to(hardware.device)).logits.cpu()
+    if faults:
+        raise DataError("\n".join(faults))
+
+
+def predict(run: Run, files: Sequence[str | Path]) -> pd.DataFrame:
+    """The likeliest class of each video or image, and its probability."""
+    if run.kind == "segmentation":
+        raise SettingError(f"{run} labels pixels, not files. Use save_masks.")
+    rows = []
+    for file, logits in _logits(run, files):
+        probability, label = logits[0].softmax(dim=0).max(dim=0)
+        rows.append((str(file), run.classes[int(label)], float(probability)))
+    return pd.DataFrame(rows, columns=["file", "label", "probability"])
+
+
+def save_masks(run: Run, files: Sequence[str | Path], out: Path) -> pd.DataFrame:
+    """Write a PNG of class indices for each image, at its full size. No file is ever written over."""
+    rows = []
+    for file, logits in _logits(run, files):
+        size = read_sample(file).shape[1:3]
+        best, mask = torch.full(size, -torch.inf), torch.zeros(size, dtype=torch.uint8)
+        for label, plane in enumerate(logits[0]):  # class by class: a photo's logits would fill gigabytes
+            plane = F.interpolate(plane[None, None], size, mode="bilinear")[0, 0]
+            best, mask = best.maximum(plane), mask.masked_fill(plane > best, label)
+        path, number = out / f"{Path(file).stem}.mask.png", 1
+        while path.exists():
+            number += 1
+            path = out / f"{Path(file).stem}.mask-{number}.png"
+        with atomic(path) as partial:
+            Image.fromarray(mask.numpy()).save(partial)
+        rows.append((str(file), str(path)))
+    return pd.DataFrame(rows, columns=["file", "mask"])
+
+
+class _Logits(nn.Module):
+    def __init__(self, network: models.Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, clips: Tensor) -> Tensor:
+        return self.network(clips).logits
+
+
+def preprocessing(run: Run) -> dict[str, object]:
+    """What `preprocess` does, for a program without this library. Normalisation is inside the network."""
+    view = {
+        "video": f"the central square of {augment.TEST_CROP} times the short side, resized to size x size",
+        "image": "the whole image, resized to size x size",
+        "segmentation": "the whole image",
+    }
+    return {
+        "input": "clips: float32 (batch, frames, 3, height, width), RGB from 0 to 1",
+        "frames": run.settings.frames,
+        "sampling": "the middle frame of each of `frames` equal parts",
+        "short_side": run.settings.short_side,
+        "view": view[run.kind],
+        "size": run.settings.size,
+    }
+
+
+def export(run: Run, path: Path | None = None) -> Path:
+    """Write one ONNX file from `clips` to `logits`, with `classes` and `preprocessing` as JSON metadata."""
+    path = path or run.path / "model.onnx"
+    if path.suffix != ".onnx":
+        raise SettingError(f"--out {path} must name an .onnx file.")
+    if not find_spec("onnxscript"):
+        raise SettingError('Export needs ONNX. In the checkout, run: pip install ".[export]"')
+    example = torch.zeros(2, run.settings.frames, 3, run.settings.size, run.settings.size)
+    free = {0: "batch"} | ({3: "height", 4: "width"} if run.kind == "segmentation" else {})
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # torch's notes to its own developers
+        program = torch.onnx.export(
+            _Logits(models.frozen(run.network())).eval(),
+            (example,),
+            input_names=["clips"],
+            output_names=["logits"],
+            dynamic_shapes=(free,),
+            verbose=False,
+        )
+    assert program is not None
+    program.model.metadata_props.update(
+        classes=json.dumps(run.classes), preprocessing=json.dumps(preprocessing(run))
+    )
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of the exporting machine
+    with atomic(path) as partial:
+        program.save(partial, external_data=False)
+    return path
