@@ -59,7 +59,7 @@ def plan(
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> list[Trial]:
-    """Every run of one `midar run`, checked before the first one trains. Each method takes its own settings."""
+    """Every run of one `midar run`, checked before any trains. Each method takes its own settings."""
     methods = list(dict.fromkeys(methods or (VIDEO_METHODS if data.kind == "video" else IMAGE_METHODS)))
     taken = {
         name: settings_taken(name) + ["teachers"] * bool(method_class(name).default_teachers)

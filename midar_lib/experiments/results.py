@@ -36,7 +36,7 @@ def main_metric(results: pd.DataFrame) -> str:
 
 
 def by_pair(results: pd.DataFrame, metric: str | None = None) -> pd.DataFrame:
-    """Means over seeds: a column for each method, a row for each pair, and one for the mean of unseen pairs."""
+    """Means over seeds: a column for each method, a row for each pair, and the mean of unseen pairs."""
     table = results.pivot_table(metric or main_metric(results), ["source", "target"], "method", sort=False)
     unseen = is_unseen(table.index.to_frame())
     labels = [f"{source} -> {target}" + ("" if new else " (own)") for (source, target), new in unseen.items()]
@@ -62,5 +62,6 @@ def read_results(path: Path) -> pd.DataFrame:
         return results.astype(dict.fromkeys(NAMES, str) | {"seed": int, main_metric(results): float})
     except (ValueError, KeyError) as error:
         raise DataError(
-            f"{path} is not a table of method, source, target, seed and accuracy. Run `midar run` again to remake it."
+            f"{path} is not a table of method, source, target, seed and accuracy. "
+            "Run `midar run` again to remake it."
         ) from error

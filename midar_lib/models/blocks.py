@@ -6,9 +6,10 @@ from torch import Tensor, nn
 def conv_norm(x: Tensor, conv: nn.Conv2d, norm: nn.Module) -> Tensor:
     """norm(conv(x)). With fixed statistics a norm only scales and offsets, which the convolution can do.
 
-    That spares a pass over the activations each way, and keeping them for the backward pass.
+    That spares a pass over the activations each way, and keeping them for the backward pass. It costs a
+    pass over the weights, so it is done where they are the fewer.
     """
-    if norm.training or not isinstance(norm, nn.BatchNorm2d):
+    if norm.training or not isinstance(norm, nn.BatchNorm2d) or x.numel() < conv.weight.numel():
         return norm(conv(x))
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()

@@ -55,7 +55,7 @@ class RunFolder:
     def require_format(self, found: int) -> None:
         if found > FORMAT:
             raise RunError(
-                f"The run {self.path} has format {found}, and this release reads up to {FORMAT}. Upgrade midar."
+                f"The run {self.path} has format {found}, newer than this release's {FORMAT}. Upgrade midar."
             )
 
     def record(self) -> dict[str, Any]:

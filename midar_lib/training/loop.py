@@ -133,5 +133,5 @@ def _require_finite(values: list[Tensor], epoch: int, settings: Settings) -> Non
     if not torch.stack(values).isfinite().all():
         raise TrainingError(
             f"The loss is not finite in epoch {epoch}. Try a lower learning rate, such as --set "
-            f"lr={settings.lr / 10:g}, or --set precision=fp32. In a loss of your own, look for log(0) or 0/0."
+            f"lr={settings.lr / 10:g}, or --set precision=fp32. In your own loss, look for log(0) or 0/0."
         )

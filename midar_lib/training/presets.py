@@ -76,6 +76,7 @@ def resolve_settings(
         settings = replace(settings, weights="none", freeze_norm="none")  # frozen random norms cannot learn
     if settings.recompute and settings.freeze_norm == "none":
         raise SettingError(
-            "recompute works on a few clips at a time, so it needs ImageNet weights and freeze_norm=all-but-first or statistics."
+            "recompute works on a few clips at a time, so it needs ImageNet weights "
+            "and freeze_norm=all-but-first or statistics."
         )
     return settings

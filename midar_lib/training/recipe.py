@@ -136,7 +136,7 @@ class Recipe:
         if len(self.sources) < self.method.min_sources:
             raise SettingError(
                 f"{self.name} needs {self.method.min_sources} or more source domains, and got "
-                f"{', '.join(self.sources) or 'none'}. Name more sources; with one, free-lunch is the nearest method."
+                f"{', '.join(self.sources) or 'none'}. Name more, or try free-lunch, which needs only one."
             )
         for name, teacher in self.teachers.items():
             if isinstance(teacher, Run):
@@ -157,7 +157,7 @@ class Recipe:
                 )
         if extra := set(teacher.sources) - set(self.sources):
             raise SettingError(
-                f"The teacher {name} trained on {', '.join(sorted(extra))}, which would then not be unseen to the "
+                f"The teacher {name} trained on {', '.join(sorted(extra))}, so that is not unseen to the "
                 "student. Add that to the student's sources, or use a teacher from the same sources."
             )
 

@@ -156,7 +156,8 @@ def _advice(recipe: Recipe) -> Iterator[None]:
         ):
             raise
         raise TrainingError(
-            f"{recipe.label} ran out of memory. Try --set batch_size={max(2, recipe.length.batch_size // 2)}, "
+            f"{recipe.label} ran out of memory. "
+            f"Try --set batch_size={max(2, recipe.length.batch_size // 2)}, "
             f"a size below {recipe.settings.size} or a smaller backbone."
         ) from error
     except OSError as error:

@@ -132,7 +132,7 @@ def test_blocks_have_torchvisions_outputs_and_gradients(freeze):
     theirs.avgpool = theirs.fc = torch.nn.Identity()
     ours = models.build(models.Architecture("tsm", "resnet18", 2, frames=1, freeze_norm=freeze)).train()
     ours.backbone.double().load_state_dict(theirs.state_dict())
-    images = torch.randn(3, 3, 32, 32, dtype=torch.float64)
+    images = torch.randn(3, 3, 64, 64, dtype=torch.float64)  # large enough to fold the first stage
     found, expected = ours.backbone(images).flatten(1), theirs(images)
     assert_close(found, expected)
     assert_close(gradients(ours.backbone, found), gradients(theirs, expected))

@@ -1,0 +1,94 @@
+"""What both sides of the benchmark train on, and how each is timed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from PIL import Image
+
+from midar_lib.data import clips
+from midar_lib.data.toy import KITCHENS, VERBS, render_clip
+
+TASKS = ("baseline", "color", "temporal", "order", "student", "lfme", "evaluation")
+SOURCES = ("D1", "D2")
+FRAMES, CLIP_LENGTH, CLIPS_PER_CLASS = 8, 40, 2
+LEARNING_RATE = 1e-6  # random weights must stay finite; the rate costs no time
+
+Step = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Workload:
+    folder: Path
+    size: int
+    batch: int
+    warm_up: int
+    steps: int
+    recompute: bool = False
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+    @property
+    def short_side(self) -> int:
+        return round(self.size * 256 / 224)
+
+
+def write_footage(work: Workload) -> None:
+    """The same grainy 16:9 clips twice: as videos for us, and as JPEG frames for the peer."""
+    rng, height = np.random.default_rng(0), work.short_side
+    margin = round(height * (456 - 256) / 256 / 2)
+    for source in SOURCES:
+        for label, verb in enumerate(VERBS):
+            for number in range(CLIPS_PER_CLASS):
+                square = render_clip(verb, KITCHENS[source], number, height)
+                wide = np.pad(square, ((0, 0), (0, 0), (margin, margin), (0, 0)), mode="reflect")
+                frames = (wide + rng.integers(-6, 7, (*wide.shape[:3], 1))).clip(0, 255).astype(np.uint8)
+                video = work.folder / "videos" / source / str(label) / f"{number}.mp4"
+                pictures = work.folder / "frames" / source / str(label) / str(number)
+                video.parent.mkdir(parents=True, exist_ok=True)
+                pictures.mkdir(parents=True)
+                video.write_bytes(clips.encode(list(frames)))
+                for index, frame in enumerate(frames, start=1):
+                    Image.fromarray(frame).save(pictures / f"img_{index:05}.jpg", quality=85)
+
+
+def seconds(step: Step, repeats: int) -> float:
+    started = time.perf_counter()
+    for _ in range(repeats):
+        step()
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter() - started
+
+
+def measure(step: Step, work: Workload) -> dict[str, float]:
+    """Clips per second in the median of three stretches, and the extra cost of warming up and compiling."""
+    warm_up = seconds(step, work.warm_up)
+    per_step = float(np.median([seconds(step, work.steps) for _ in range(3)])) / work.steps
+    return {
+        "rate": work.batch / per_step,
+        "start-up": max(0.0, warm_up - work.warm_up * per_step),
+        "memory": _peak_memory() / 2**30,
+    }
+
+
+def _peak_memory() -> float:
+    """On a GPU, torch's peak. On a CPU, the main process's; the peer's workers are not counted."""
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated()
+    memory = psutil.Process().memory_info()
+    status = Path("/proc/self/status")
+    return 1024.0 * int(status.read_text().split("VmHWM:")[1].split()[0]) if status.exists() else memory.rss
+
+
+def matrix_rate(device: torch.device) -> float:
+    """The best bf16 matrix product that this machine computes, in FLOP per second."""
+    side = 8192 if device.type == "cuda" else 2048
+    matrix = torch.randn(side, side, device=device).bfloat16()
+    return 2 * side**3 * 4 / min(seconds(lambda: matrix @ matrix, 4) for _ in range(6))
