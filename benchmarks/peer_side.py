@@ -165,7 +165,7 @@ def time_task(task: str, work: Workload, bf16: bool, workers: int) -> dict[str, 
 
 def logit_difference(work: Workload) -> dict[str, float]:
     """With the same weights and clips: the largest difference in logits, over the largest logit."""
-    ours, peer = models.build(models.Architecture("tsm", "resnet50", CLASSES)), Peer()
+    ours, peer = models.TSM(models.Architecture("tsm", "resnet50", CLASSES)), Peer()
     nn.init.normal_(ours.head.weight, std=0.1)
     clips = torch.randint(256, (2, FRAMES, 3, work.size, work.size), dtype=torch.uint8)
     with torch.no_grad():

@@ -43,8 +43,8 @@ class ShiftedConv(nn.Conv2d):
     """A residual block's first convolution, on shifted input. The skip path stays unshifted."""
 
     def __init__(self, conv: nn.Conv2d, frames: int) -> None:
-        shape: Any = (conv.kernel_size, conv.stride, conv.padding)
-        super().__init__(conv.in_channels, conv.out_channels, *shape, bias=False, device="meta")
+        shape: dict[str, Any] = {name: getattr(conv, name) for name in ("kernel_size", "stride", "padding")}
+        super().__init__(conv.in_channels, conv.out_channels, bias=False, device="meta", **shape)
         self.weight = conv.weight
         self.frames = frames
 
