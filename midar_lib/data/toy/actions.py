@@ -35,21 +35,23 @@ def ramp(progress: Track, start: float, end: float) -> Track:
 
 def take(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> list[Shape]:
     foot = -0.07 + 0.3j
-    reach, lift = ramp(progress, 0, 0.22), ramp(progress, 0.22, 1)
-    carried = foot + lift * complex(rng.uniform(0.03, 0.16), -rng.uniform(0.38, 0.46))
-    palm = carried + 0.06 - 0.12j + (1 - reach) * 0.17
+    reach, lift = ramp(progress, 0, 0.18), ramp(progress, 0.18, 1)
+    carried = foot + lift * complex(rng.uniform(0, 0.1), -rng.uniform(0.32, 0.38))
+    nearness = 1 + 0.55 * lift  # it comes towards us, so it grows
+    palm = 0.08 - 0.12j + (1 - reach) * 0.17
+    thing = placed(pick(rng, SMALL_THINGS)(colors), 0, 1.1)
+    holder = hand(palm, rng.uniform(-25, -5) + 25 * lift, colors, grip=reach**2)
     return [
-        Shape(oval(foot, 0.2, 0.055), WHITE, "utensil"),
-        Shape(oval(foot, 0.13, 0.03), shade(WHITE, 0.86), "utensil"),
-        *placed(pick(rng, SMALL_THINGS)(colors), carried, 1.15),
-        *hand(palm, rng.uniform(-25, -5) + 15 * lift, colors, grip=reach**2),
+        Shape(oval(foot - 0.02j, 0.23, 0.08), WHITE, "utensil"),
+        Shape(oval(foot - 0.02j, 0.15 * (1 - lift), 0.05 * (1 - lift)), STEEL, "utensil"),  # its shadow
+        *placed(thing + holder, carried, nearness),
     ]
 
 
 def open_(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> list[Shape]:
-    width, height, hinge = rng.uniform(0.42, 0.48), rng.uniform(0.46, 0.52), 0.19 - 0.04j
+    width, height, hinge = rng.uniform(0.46, 0.52), rng.uniform(0.52, 0.58), 0.22 - 0.04j
     centre = hinge - width / 2
-    swing = turn(5 + progress * rng.uniform(100, 115))
+    swing = np.exp(1j * np.arccos(1 - progress * rng.uniform(1.05, 1.2)))  # the gap widens evenly
 
     def on_door(points: Track) -> Track:
         """x runs from the hinge (0) to the free edge (1), which grows as it swings towards us."""
@@ -58,15 +60,15 @@ def open_(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> l
 
     knob = on_door(np.array([0.85 + 0.08j]))
     return [
-        Shape(box(centre, width + 0.06, height + 0.06), shade(colors.cupboard, 0.72), "furniture"),
+        Shape(box(centre, width + 0.06, height + 0.06), shade(colors.cupboard, 0.65), "furniture"),
         Shape(box(centre - 1j * (height / 2 + 0.035), width + 0.11, 0.035), WOOD, "furniture"),
         Shape(box(centre, width, height), DARK, "furniture"),
-        *placed(mug(colors), centre + rng.uniform(-0.08, 0.08) - 0.02j, 0.65),
-        *placed(pick(rng, SMALL_THINGS)(colors), centre + rng.uniform(-0.1, 0.1) + 0.5j * height, 0.65),
+        *placed(mug(colors), centre + rng.uniform(-0.08, 0.08) - 0.02j, 0.6),
+        *placed(pick(rng, SMALL_THINGS)(colors), centre + rng.uniform(-0.1, 0.1) + 0.5j * height, 0.6),
         Shape(box(centre - 0.01j, width, 0.022), WOOD, "furniture"),
         Shape(on_door(box(0.5, 1, 1)), colors.cupboard, "furniture"),
-        Shape(on_door(box(0.45, 0.58, 0.74)), shade(colors.cupboard, 1.2), "furniture"),
-        Shape(rod(knob - 0.09j, knob + 0.04j, 0.016), YELLOW, "furniture"),
+        Shape(on_door(box(0.45, 0.58, 0.74)), tuple(np.add(colors.cupboard, WHITE) / 2), "furniture"),
+        Shape(rod(knob - 0.09j, knob + 0.04j, 0.016), WOOD, "furniture"),
         *hand(knob + 0.01 + 0.02j, rng.uniform(35, 55) + 15 * progress, colors),
     ]
 
@@ -77,9 +79,9 @@ def wash(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> li
     foam = [(-0.17 + 0.27j, 0.05), (-0.09 + 0.3j, 0.04), (0.17 + 0.29j, 0.045)]
     splashes = [(side, (2 * strokes + delay) % 1) for side, delay in ((-1, 0), (1, 0.3), (-0.6, 0.6))]
     return [
-        Shape(rod(-0.22 + 0.27j, 0.22 + 0.27j, 0.115), shade(STEEL, 1.35), "furniture"),
-        Shape(rod(-0.22 + 0.275j, 0.22 + 0.275j, 0.085), shade(WATER, 0.85), "water"),
-        Shape(box(-0.24 - 0.02j, 0.055, 0.4), shade(STEEL, 0.75), "furniture"),
+        Shape(oval(0.27j, 0.35, 0.125), shade(STEEL, 1.35), "furniture"),
+        Shape(oval(0.275j, 0.31, 0.095), shade(WATER, 0.85), "water"),
+        Shape(box(-0.24 - 0.01j, 0.055, 0.43), shade(STEEL, 0.75), "furniture"),
         Shape(bend(-0.125 - 0.22j, 0.115, 0.055, 180, 360), shade(STEEL, 0.75), "furniture"),
         Shape(box(-0.01 - 0.205j, 0.08, 0.04), DARK, "furniture"),
         Shape(rod(-0.25 + 0.07j, -0.33 + 0.03j, 0.018), RED, "furniture"),
@@ -107,11 +109,11 @@ def cut(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> lis
     raised = 0.5 + 0.5 * np.cos(2 * np.pi * strokes)
     blade = np.concatenate([[-0.33 - 0.03j, -0.03j, 0.085j], arc(-0.15 - 0.03j, 0.18, 0.115, 90, 170)])
     knife = [
-        Shape(blade, shade(STEEL, 1.5), "utensil"),
-        Shape(box(-0.165 - 0.03j, 0.33, 0.018), shade(STEEL, 0.65), "utensil"),
+        Shape(blade, shade(STEEL, 1.4), "utensil"),
+        Shape(blade.real + 0.75j * blade.imag - 0.008j, shade(STEEL, 0.8), "utensil"),
         Shape(rod(-0.01j, 0.17 - 0.01j, 0.028), DARK, "utensil"),
     ]
-    heel, tilt = cut_end + 0.15 + 0.05j - 0.2j * raised, -28 + 22 * raised
+    heel, tilt = cut_end + 0.13 + 0.11j - 0.22j * raised, -26 + 22 * raised
     slices = []
     for number in range(4):
         spot = 0.21 - 0.065 * number + level + 0.02j
@@ -161,8 +163,8 @@ def mix(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> lis
 
 def pour(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> list[Shape]:
     drink = pick(rng, (ORANGE, RED, shade(WOOD, 0.6)))
-    foot, tilt = -0.15 + 0.35j, -20 - 55 * progress + 3 * np.sin(2 * np.pi * strokes)
-    spout = foot + 0.04 - 1j * (rng.uniform(0.42, 0.48) - 0.05 * progress)
+    foot, tilt = -0.15 + 0.35j, -18 - 48 * progress + 3 * np.sin(2 * np.pi * strokes)
+    spout = foot + 0.04 - 1j * (rng.uniform(0.42, 0.47) - 0.08 * progress)
     depth = 0.02 + 0.19 * progress
     jug = [  # its spout is at 0
         Shape(bend(0.24 + 0.13j, 0.07, 0.03, -100, 100), shade(colors.crockery, 0.8), "utensil"),

@@ -12,7 +12,7 @@ from midar_lib.errors import SettingError, require_known
 
 FRAMES = 40
 LARGEST_SIZE = 2048
-LARGEST_JOLT = 0.1  # as a share of the picture's side
+LARGEST_JOLT = 0.16  # as a share of the picture's side
 
 
 def render_clip(
@@ -24,18 +24,18 @@ def render_clip(
     if frames.ndim != 1 or not np.isin(frames, np.arange(FRAMES)).all():
         raise SettingError(f"positions is a list of frame numbers from 0 to {FRAMES - 1}, not {positions}.")
     shapes, jolts = _scene(verb, kitchen, seed, frames)
-    return paint(shapes, size, jolts, _lamp(kitchen))
+    return paint(shapes, size, jolts, _lamp(kitchen, seed))
 
 
 def render_still(verb: str, kitchen: Kitchen, seed: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     """A snapshot, uint8 (size, size, 3), and its mask, uint8 (size, size), which indexes PARTS."""
     _check(verb, size)
     rng = np.random.default_rng([seed, 1])
-    shapes, jolts = _scene(verb, kitchen, seed, rng.integers(FRAMES, size=1), clutter=rng.integers(4))
+    shapes, jolts = _scene(verb, kitchen, seed, rng.integers(FRAMES, size=1), clutter=int(rng.integers(4)))
     # One frame is far easier than a clip, so snapshots are taken carelessly.
     aim, zoom, tilt = complex(*rng.uniform(-0.14, 0.14, 2)), rng.uniform(0.7, 1.25), rng.uniform(-20, 20)
     shapes = placed(shapes, aim, zoom * turn(tilt))
-    return paint(shapes, size, jolts, _lamp(kitchen))[0], label(shapes, size, jolts)[0]
+    return paint(shapes, size, jolts, _lamp(kitchen, seed))[0], label(shapes, size, jolts)[0]
 
 
 def _check(verb: str, size: int) -> None:
@@ -82,7 +82,8 @@ def _wobble(time: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return x + 1j * y
 
 
-def _lamp(kitchen: Kitchen) -> np.ndarray:
-    """The factors for red, green and blue."""
+def _lamp(kitchen: Kitchen, seed: int) -> np.ndarray:
+    """The factors for red, green and blue. The daylight differs a little from clip to clip."""
+    daylight = np.random.default_rng([seed, 2]).uniform(0.96, 1.09)
     tint = 1 + kitchen.warmth * np.array([0.25, 0.0, -0.3])
-    return kitchen.light * tint / tint.max()
+    return daylight * kitchen.light * tint / tint.max()

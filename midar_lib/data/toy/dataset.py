@@ -21,7 +21,7 @@ from midar_lib.storage import atomic, digest, home
 
 STILL_VERBS = tuple(ACTIONS)  # one frame cannot tell put from take, or close from open
 SPLITS = ("train", "val", "test")
-STORED_SIZE = {"video": 36, "image": 36, "segmentation": 48}
+STORED_SIZE = {"video": 37, "image": 37, "segmentation": 48}  # the sizes that the quick preset reads
 
 
 class Shot(NamedTuple):

@@ -36,9 +36,9 @@ class Kitchen:
 
 
 KITCHENS = {
-    "D1": Kitchen(hue=175, warmth=0.0, light=1.0, speed=1.0, background="tiles", shake=0.0),
-    "D2": Kitchen(hue=100, warmth=0.5, light=0.9, speed=1.8, background="stripes", shake=0.3),
-    "D3": Kitchen(hue=250, warmth=-0.5, light=0.75, speed=0.6, background="shelves", shake=0.6),
+    "D1": Kitchen(hue=175, warmth=-0.1, light=1.0, speed=1.0, background="tiles", shake=0.0),
+    "D2": Kitchen(hue=146, warmth=0.25, light=0.96, speed=1.6, background="stripes", shake=0.4),
+    "D3": Kitchen(hue=206, warmth=0.22, light=0.9, speed=0.6, background="shelves", shake=0.8),
 }
 
 

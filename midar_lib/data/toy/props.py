@@ -21,7 +21,7 @@ from midar_lib.data.toy.drawing import (
 )
 
 COUNTER_EDGE = 0.14  # where the wall meets the counter
-WHITE, STEEL, DARK = (250, 250, 246), (150, 160, 172), (56, 50, 58)
+WHITE, STEEL, DARK = (250, 250, 246), (150, 160, 172), (44, 38, 46)
 WOOD, WATER, LEAF = (176, 118, 66), (60, 160, 245), (72, 156, 70)
 RED, ORANGE, YELLOW = (220, 56, 52), (245, 135, 35), (250, 208, 84)
 SKINS = ((244, 184, 146), (226, 158, 114), (196, 128, 88), (158, 102, 68))
@@ -40,21 +40,21 @@ class Palette(NamedTuple):
 
 
 def pick(rng: np.random.Generator, options: Sequence[Option]) -> Option:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def palette(hue: float, rng: np.random.Generator) -> Palette:
     """A kitchen's paint, a little different in every clip."""
 
     def mixed(hue_offset: float, saturation: float, value: float) -> Color:
-        degrees = hue + hue_offset + rng.uniform(-10, 10)
+        degrees = hue + hue_offset + rng.uniform(-18, 18)
         return shade(colorsys.hsv_to_rgb(degrees / 360 % 1, saturation, value), 255 * rng.uniform(0.96, 1.04))
 
     return Palette(
         wall=mixed(0, 0.14, 0.94),
-        pattern=mixed(0, 0.30, 0.80),
-        counter=mixed(20, 0.30, 0.62),
-        cupboard=mixed(30, 0.55, 0.72),
+        pattern=mixed(0, 0.42, 0.64),
+        counter=mixed(20, 0.22, 0.66),
+        cupboard=mixed(30, 0.50, 0.88),
         crockery=mixed(180, 0.62, 0.88),
         sleeve=mixed(60, 0.60, 0.50),
         skin=pick(rng, SKINS),
@@ -67,12 +67,13 @@ def room(background: str, colors: Palette, rng: np.random.Generator) -> list[Sha
         Shape(box(0, 4, 4), colors.wall, "wall"),
         *placed(_wall_pattern(background, colors, rng), complex(*rng.uniform(-0.08, 0.08, 2))),
         Shape(box((COUNTER_EDGE + 1) * 1j, 4, 2), colors.counter, "counter"),
+        *_counter_pattern(background, colors),
         Shape(box(COUNTER_EDGE * 1j, 4, 0.02), shade(colors.counter, 0.8), "counter"),
     ]
 
 
 def _wall_pattern(background: str, colors: Palette, rng: np.random.Generator) -> list[Shape]:
-    columns, rows = np.arange(-5, 6) * 0.2, np.arange(-5, 2) * 0.2
+    columns, rows = np.arange(-6, 7) * 0.2, np.arange(-6, 2) * 0.2
     staggered = [x + 0.1 * (row % 2) + y * 1j for row, y in enumerate(rows) for x in columns]
     outlines = []
     if background == "tiles":
@@ -88,14 +89,26 @@ def _wall_pattern(background: str, colors: Palette, rng: np.random.Generator) ->
     return [Shape(outline, colors.pattern, "wall") for outline in outlines]
 
 
+def _counter_pattern(background: str, colors: Palette) -> list[Shape]:
+    """Wallpaper comes with a checked cloth, and bricks and shelves come with planks."""
+    rows = (COUNTER_EDGE + 0.06 + 0.12 * np.arange(8)) * 1j
+    if background in ("stripes", "dots"):
+        spots = [x + 0.12 * (row % 2) + y for row, y in enumerate(rows) for x in np.arange(-5, 6) * 0.24]
+        return [Shape(box(spot, 0.12, 0.12), shade(colors.counter, 1.22), "counter") for spot in spots]
+    if background in ("bricks", "shelves"):
+        return [Shape(box(y + 0.05j, 4, 0.018), shade(colors.counter, 0.65), "counter") for y in rows]
+    return []
+
+
 def _shelf(colors: Palette, rng: np.random.Generator) -> list[Shape]:
+    """It counts as wall, jars and all, so that a change of background changes no mask."""
     shapes = []
-    for x in np.arange(-5, 6) * 0.17 + rng.uniform(-0.03, 0.03, 11):
+    for x in np.arange(-7, 8) * 0.17 + rng.uniform(-0.03, 0.03, 15):
         width, height = rng.uniform(0.06, 0.1), rng.uniform(0.08, 0.16)
         jar = shade(colors.pattern, rng.uniform(0.85, 1.1))
-        shapes.append(Shape(box(x - 0.5j * height, width, height), jar, "utensil"))
-        shapes.append(Shape(box(x - 1j * height, 0.75 * width, 0.025), shade(jar, 0.8), "utensil"))
-    return [*shapes, Shape(box(0.01j, 4, 0.025), shade(colors.pattern, 0.75), "furniture")]
+        shapes.append(Shape(box(x - 0.5j * height, width, height), jar, "wall"))
+        shapes.append(Shape(box(x - 1j * height, 0.75 * width, 0.025), shade(jar, 0.8), "wall"))
+    return [*shapes, Shape(box(0.01j, 4, 0.025), shade(colors.pattern, 0.75), "wall")]
 
 
 def hand(at: Track, arm_angle: Track, colors: Palette, grip: Track = 1.0) -> list[Shape]:
@@ -151,8 +164,8 @@ def jar(colors: Palette) -> list[Shape]:
             ORANGE,
             "food",
         ),
-        Shape(box(-0.225j, 0.17, 0.045), colors.crockery, "utensil"),
-        Shape(oval(-0.095j, 0.065, 0.045), WHITE, "utensil"),
+        Shape(box(-0.225j, 0.17, 0.045), colors.crockery, "food"),
+        Shape(oval(-0.095j, 0.065, 0.045), WHITE, "food"),
     ]
 
 
