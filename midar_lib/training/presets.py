@@ -19,7 +19,7 @@ _QUICK = Settings(
     schedule="cosine",
     snapshots=True,
 )
-_TSM = Settings(freeze_norm="all-but-first", head_rate=5.0)
+_TSM = Settings(backbone="resnet50", size=224, epochs=150, freeze_norm="all-but-first", head_rate=5.0)
 _DOMAINBED = Settings(
     freeze_norm="statistics",
     dropout=0.0,
@@ -38,12 +38,21 @@ PRESETS: dict[str, dict[str, Settings]] = {
         "segmentation": replace(_QUICK, size=48, read_scale=1.0, batch_size=8, epochs=8),
     },
     "standard": {
-        "video": replace(_TSM, lr=0.002, batch_size=16, freeze_norm="none"),
+        "video": replace(
+            _QUICK,
+            backbone="resnet18",
+            size=112,
+            dropout=0.5,
+            batch_size=16,
+            epochs=20,
+            lr=2e-4,
+            snapshots=False,
+        ),
         "image": _DOMAINBED,
         "segmentation": replace(_DEEPLAB, read_scale=1.6, schedule="cosine"),
     },
     "paper": {
-        "video": replace(_TSM, backbone="resnet50", size=224, epochs=150, pretext_ratio=800 / 150),
+        "video": replace(_TSM, pretext_ratio=800 / 150),
         "image": replace(_DOMAINBED, size=224, read_scale=1.0, steps=5001, epoch_steps=300, test_on="train"),
         "segmentation": replace(
             _DEEPLAB, backbone="resnet50", size=768, read_scale=0.0, steps=120_000, epoch_steps=4000
