@@ -1,5 +1,6 @@
 """One look for every figure. Colors are Okabe and Ito's, which color-blind readers can tell apart."""
 
+import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from matplotlib.figure import Figure
 from midar_lib.storage import atomic
 
 WIDTH = 8.0  # inches: at 100 dpi, the width of a page on GitHub
+PAGE_DPI = 125  # a little more than a lesson shows, to stay sharp on dense screens
+INK, FAINT, RIGHT, WRONG = "#222222", "#DDDDDD", "#0072B2", "#D55E00"
 COLORS = {
     "baseline": "#7F7F7F",
     "color": "#E69F00",
@@ -61,10 +64,19 @@ def palette(names: Iterable[str]) -> dict[str, str]:
     return {name: COLORS.get(name) or OTHER_COLORS[others.index(name) % len(OTHER_COLORS)] for name in names}
 
 
+class PageFigure(Figure):
+    """A figure that a notebook can show without pyplot."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        png = io.BytesIO()
+        self.savefig(png, format="png", dpi=PAGE_DPI)
+        return png.getvalue(), {"width": round(100 * self.get_figwidth())}
+
+
 def new_figure(height: float = 3.2, width: float = WIDTH) -> Figure:
-    """A themed figure that pyplot does not track: it shows only where it is returned, and needs no closing."""
+    """A themed figure that pyplot does not track: it shows only where returned, and needs no closing."""
     use()
-    return Figure(figsize=(width, height))
+    return PageFigure(figsize=(width, height))
 
 
 def save(figure: Figure, path: Path) -> Path:

@@ -1,0 +1,19 @@
+"""Set-up shared by the tests and the lessons, whichever folder pytest starts in."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+
+def pytest_configure(config):
+    if hasattr(config.option, "nbval_sanitize_with"):
+        config.option.nbval_sanitize_with = str(Path(__file__).parent / "tests" / "nbval_sanitize.cfg")
+        config.option.nbval_current_env = not config.option.nbval_kernel_name
+
+    # The session starts without stored runs, and leaves the reader's alone. Its lessons share theirs.
+    home = tempfile.TemporaryDirectory(prefix="midar-tests-", ignore_cleanup_errors=True)
+    environment = pytest.MonkeyPatch()
+    environment.setenv("MIDAR_HOME", home.name)
+    config.add_cleanup(home.cleanup)
+    config.add_cleanup(environment.undo)

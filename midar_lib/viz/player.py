@@ -1,0 +1,99 @@
+"""Clips that play in the page, as an animated PNG: it needs no kernel, codec or script."""
+
+import io
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from midar_lib.viz.page import Shown
+from midar_lib.viz.theme import INK, RIGHT, WRONG
+
+Clip = np.ndarray | torch.Tensor  # bytes (T, H, W, 3), or floats (T, 3, H, W) in [0, 1]
+PAGE_WIDTH, GAP, LINE = 800, 6, 18  # pixels
+MOST_FRAMES = 16  # keeps a lesson's file small
+PAUSE = 600  # ms on the last frame: in a seamless loop, opening looks much like closing
+
+
+def as_bytes(clip: Clip) -> np.ndarray:
+    """uint8 (T, H, W, 3)."""
+    if isinstance(clip, np.ndarray):
+        return clip
+    return (clip.detach().cpu().movedim(1, -1).clamp(0, 1) * 255).round().byte().numpy()
+
+
+def strip(clip: Clip) -> np.ndarray:
+    """A clip's frames side by side, with white between them."""
+    frames = as_bytes(clip)
+    gap = max(1, frames.shape[2] // 30)
+    return np.hstack(list(np.pad(frames, ((0, 0), (0, 0), (0, gap), (0, 0)), constant_values=255)))[:, :-gap]
+
+
+def verdict(guess: str, truth: str) -> str:
+    """A caption that `play` colors."""
+    return f"{'✓' if guess == truth else '✗'} {guess}"
+
+
+def play(
+    clips: Sequence[Clip],
+    captions: Sequence[str] = (),
+    rows: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    side: int = 160,
+    seconds: float = 1.6,
+) -> Shown:
+    """Play clips in step, row by row. `captions` go under each; `rows` and `columns` name the grid."""
+    across = math.ceil(len(clips) / max(1, len(rows)))
+    left = max((_text_width(name) + 2 * GAP for name in rows), default=0)
+    top = LINE + GAP if columns else 0
+    side = max(16, min(side, (PAGE_WIDTH - left) // across - GAP))
+    step_x = side + GAP
+    step_y = step_x + LINE * max((caption.count("\n") + 1 for caption in captions), default=0)
+    corners = [(left + n % across * step_x, top + n // across * step_y) for n in range(len(clips))]
+
+    sheet = Image.new("RGB", (left + across * step_x, corners[-1][1] + step_y), "white")
+    pen = ImageDraw.Draw(sheet)
+    for name, (x, _) in zip(columns, corners, strict=False):
+        pen.text((x + side / 2, 3), name, INK, _font(), "ma")
+    for name, (_, y) in zip(rows, corners[::across], strict=False):
+        pen.text((left - GAP, y + side / 2), name, INK, _font(), "rm", align="right")
+    for caption, (x, y) in zip(captions, corners, strict=False):
+        for number, line in enumerate(caption.splitlines()):
+            ink = {"✓": RIGHT, "✗": WRONG}.get(line[:1], INK)
+            pen.text((x + side / 2, y + side + 2 + number * LINE), line, ink, _font(), "ma")
+
+    videos = [as_bytes(clip) for clip in clips]
+    count = min(MOST_FRAMES, max(map(len, videos)))
+    frames = [sheet.copy() for _ in range(count)]
+    for video, corner in zip(videos, corners, strict=True):
+        resample = Image.Resampling.NEAREST if 2 * video.shape[1] <= side else Image.Resampling.BILINEAR
+        for frame, at in zip(frames, np.linspace(0, len(video) - 1, count).round().astype(int), strict=True):
+            frame.paste(ImageOps.pad(Image.fromarray(video[at]), (side, side), resample, "white"), corner)
+    return Shown("Clips, playing", {"image/png": _animated_png(frames, seconds)}, sheet.width)
+
+
+def _animated_png(frames: list[Image.Image], seconds: float) -> bytes:
+    """All frames share one palette, which makes the file several times smaller."""
+    reel = Image.fromarray(np.vstack(frames)).quantize(256, Image.Quantize.FASTOCTREE)
+    palette = np.reshape(reel.getpalette() or [], (-1, 3))
+    palette[reel.getpixel((reel.width - 1, 0))] = 255  # averaging would turn the page's white grey
+    reel.putpalette(palette.astype(np.uint8).tobytes())
+    width, height = frames[0].size
+    first, *rest = (reel.crop((0, n * height, width, (n + 1) * height)) for n in range(len(frames)))
+    durations = [round(1000 * seconds / len(frames))] * len(rest) + [PAUSE]
+    png = io.BytesIO()
+    first.save(png, "png", save_all=True, append_images=rest, duration=durations, loop=0)
+    return png.getvalue()
+
+
+def _text_width(text: str) -> int:
+    return math.ceil(max(_font().getlength(line) for line in text.split("\n")))
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(findfont("DejaVu Sans"), 14)
