@@ -149,8 +149,14 @@ def read_clip(clip: bytes, positions: np.ndarray | None, short_side: int | None)
     distinct, places = np.unique(
         np.arange(len(reader)) if positions is None else positions, return_inverse=True
     )
-    frames = reader.get_batch(distinct.tolist()).asnumpy()
+    frames = [_without_padding(reader[number].asnumpy()) for number in distinct.tolist()]
     return np.stack([resize(frame, short_side) for frame in frames])[places]
+
+
+def _without_padding(frame: np.ndarray) -> np.ndarray:
+    """At some widths, such as 48, decord takes the padding of its rows for further channels."""
+    height, width = frame.shape[:2]
+    return frame.reshape(height, -1)[:, : 3 * width].reshape(height, width, 3)
 
 
 class ClipStore:

@@ -1,5 +1,6 @@
 """What a folder, a manifest or a download holds, before any pixel is read."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(_VIDEOS.split(), "video"),
     **dict.fromkeys(_IMAGES.split(), "image"),
 }
+_INVISIBLE = re.compile(r"[\x00\u200b\u200e\u200f\u202a-\u202e\ufeff]")  # picked up by copy and paste
 
 Parts = tuple[str, ...]  # a path below the root
 
@@ -84,8 +86,8 @@ def single_kind(location: Path, entries: list[Entry]) -> Kind:
 
 
 def fold(name: str) -> str:
-    """Equal for names that differ only in case, spacing or how an accent is encoded (as macOS's do)."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """Equal for names that differ only in case, spacing, width, or how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", name)).casefold().split())
 
 
 def refuse(fault: str, items: Iterable[str], at_most: int | None = 30) -> None:

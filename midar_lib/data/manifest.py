@@ -133,9 +133,9 @@ def _entry(row: dict[str, str], files: "_Files") -> Entry:
 
 def seconds(text: str) -> float:
     """From seconds, mm:ss.ff or hh:mm:ss.ff, with a decimal point or comma."""
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", fold(text)):
         raise ValueError(f"the comma in '{text}' may mark thousands or decimals: use a point, or nothing")
-    time = text.replace(",", ".")
+    time = fold(text).replace(",", ".")
     if not re.fullmatch(r"\+?(\d+\.?\d*|\.\d+)([eE][+-]?\d\d?)?|\d{1,6}(:[0-5]?\d){1,2}(\.\d+)?", time):
         raise ValueError(f"the time '{text}' is neither seconds nor hh:mm:ss.ff")
     # Rounded, so that 1:01.1 and 61.1 are the same number and name the same clip.

@@ -23,8 +23,12 @@ def tidy(listing: Listing) -> None:
 
 
 def _spellings(names: Iterable[str]) -> dict[str, str]:
-    """For each name, the one that stands for all its spellings: the one in lower case, if there is one."""
-    distinct = sorted(set(names), key=lambda name: (name.split(" ") == name.split(), name))
+    """For each name, the plainest of its spellings, and among those the one in lower case."""
+
+    def plainness(name: str) -> tuple[object, ...]:
+        return name.isprintable(), "  " not in name, unicodedata.is_normalized("NFKC", name), name
+
+    distinct = sorted(set(names), key=plainness)
     chosen = {fold(name): unicodedata.normalize("NFC", name) for name in distinct}
     return {name: chosen[fold(name)] for name in distinct}
 

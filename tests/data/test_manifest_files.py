@@ -48,6 +48,7 @@ FORMS = {
     "clock": CLEAN.replace("0.5,1.2", "00:00:00.50,0:01.2").replace("test,,", "test,0,"),
     "reordered and joined": HEADER + ROWS[2] + HEADER + ROWS[1] + ROWS[0],
     "notes": "notes," + HEADER + "".join(f'"two\nlines, ""quoted""",{row}' for row in ROWS),
+    "pasted": CLEAN.replace("hall,NA", "ｈａｌｌ\u200b,NA").replace("0.5", "０．５"),
     "short rows": CLEAN.replace("test,,,", "test"),
     "absolute": CLEAN.replace("films/", "{root}/films/"),
 }

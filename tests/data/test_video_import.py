@@ -164,6 +164,13 @@ def test_damage_after_a_span_keeps_none_of_its_clips(tmp_path, prepared, threads
     assert not list(prepared.rglob("*.mp4"))
 
 
+@pytest.mark.parametrize("width", [16, 24, 48, 72, 73, 96, 144])
+def test_clips_of_any_width_come_back(width):
+    frames = clips.read_clip(clips.encode([numbered(number, 32, width) for number in (77, 178)]), None, None)
+    assert frames.shape == (2, 32, width, 3)
+    assert numbers(frames) == [77, 178]
+
+
 def test_oversized_video_is_refused(monkeypatch):
     memory = video.psutil.virtual_memory()._replace(available=10**6)
     monkeypatch.setattr(video.psutil, "virtual_memory", lambda: memory)
