@@ -37,8 +37,8 @@ class Kitchen:
 
 KITCHENS = {
     "D1": Kitchen(hue=175, warmth=-0.1, light=1.0, speed=1.0, background="tiles", shake=0.0),
-    "D2": Kitchen(hue=146, warmth=0.25, light=0.96, speed=1.6, background="stripes", shake=0.4),
-    "D3": Kitchen(hue=206, warmth=0.22, light=0.9, speed=0.6, background="shelves", shake=0.8),
+    "D2": Kitchen(hue=143, warmth=0.25, light=0.96, speed=1.6, background="stripes", shake=0.4),
+    "D3": Kitchen(hue=210, warmth=0.22, light=0.9, speed=0.6, background="shelves", shake=0.8),
 }
 
 
