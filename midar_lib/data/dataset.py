@@ -1,6 +1,7 @@
 """A data set of domains: a table of samples, a store of their pixels, and the splits."""
 
 import logging
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,12 +12,12 @@ import pandas as pd
 import psutil
 import torch
 
+from midar_lib.data.splits import hold_out
 from midar_lib.errors import DataError, require_known
 from midar_lib.storage import cores, digest
 
 Kind = Literal["video", "image", "segmentation"]
 IGNORE = 255  # a pixel without a label
-VALIDATION_SHARE = 0.2
 MEMORY_BUDGET = min(psutil.virtual_memory().total // 6, 8 * 2**30)  # a larger set streams
 
 log = logging.getLogger("midar")
@@ -47,6 +48,7 @@ class Dataset:
     domain, label   the domain's name; the index into `classes` (-1 for masks)
     split           train, val or test, or "" where none was given
     group           samples of one group never straddle training and validation
+    content, named  optional: the recording and the manifest's group, which may span domains
     key             a fingerprint of the content, equal for equal files
     origin          where it came from, for people
     frames, height, width   as stored
@@ -75,24 +77,25 @@ class Dataset:
         counts = pd.crosstab(self.table.domain, self.table.split.replace("", "no split"))
         return counts[[name for name in ("train", "val", "test", "no split") if name in counts]]
 
-    def split(self, domain: str, part: str, seed: int = 0) -> "Samples":
-        """A domain's train, val or test part. Without given splits, `seed` picks val and test is all."""
+    def split(self, domain: str, part: str, seed: int = 0, sources: Sequence[str] = ()) -> "Samples":
+        """A domain's train, val or test part. Without given splits, `seed` picks val and test is all.
+
+        A recording or group that it shares with other `sources` is held out of all of them or of none.
+        """
         require_known("domain", domain, self.domains)
         require_known("split", part, ("train", "val", "test"))
-        rows = self.table[self.table.domain == domain]
         if part == "test":
+            rows = self.table[self.table.domain == domain]
             given = rows[rows.split == "test"]
             return Samples(self, (given if len(given) else rows).index.to_numpy())
-        rows = rows[rows.split != "test"]
-        held_out = (rows.split == "val").to_numpy()
-        if not held_out.any():
-            held_out = _hold_out(rows, seed)
+        rows = self.table[self.table.domain.isin([domain, *sources]) & (self.table.split != "test")]
+        held_out = hold_out(rows, seed)[rows.domain == domain]
         if held_out.all() or not held_out.any():
             raise DataError(
                 f"Domain '{domain}' cannot be a source: that takes at least two separate recordings or "
                 "groups outside its test split, one to train on and one to validate on."
             )
-        return Samples(self, rows.index[held_out == (part == "val")].to_numpy())
+        return Samples(self, held_out.index[held_out == (part == "val")].to_numpy())
 
     def has_test_split(self, domain: str) -> bool:
         return bool(((self.table.domain == domain) & (self.table.split == "test")).any())
@@ -105,18 +108,6 @@ class Dataset:
             fits = (3.0 * frames * height * width * scale**2).sum() < MEMORY_BUDGET
             self._memory = {short_side: {} if fits else None}  # one size at a time keeps the budget
         return self._memory[short_side]
-
-
-def _hold_out(rows: pd.DataFrame, seed: int) -> np.ndarray:
-    """Mark about a fifth of each class, in whole groups. Every class keeps a group to train on."""
-    groups = rows.groupby("group").agg(label=("label", "min"), size=("label", "size"))
-    groups = groups.sample(frac=1, random_state=seed)
-    sizes = groups.groupby("label")["size"]
-    total, taken = sizes.transform("sum"), sizes.cumsum()
-    chosen = (taken - groups["size"] < VALIDATION_SHARE * total) & (taken < total)
-    if not chosen.any() and len(groups) > 1:  # one group per class: one of them has to go
-        chosen.iloc[0] = True
-    return rows.group.isin(groups.index[chosen]).to_numpy()
 
 
 @dataclass(eq=False, repr=False)

@@ -44,7 +44,8 @@ def make_table(listing: Listing, records: list[Record]) -> pd.DataFrame:
     table["named"] = [fold(entry.group) for entry in listing.entries]
     _check_leaks(listing, table)
     _report_absent_classes(listing, table)
-    return table[["domain", "label", "split", "group", "key", "origin", "frames", "height", "width"]]
+    described = ["domain", "label", "split", "group", "content", "named", "key", "origin"]
+    return table[[*described, "frames", "height", "width"]]
 
 
 def _groups(entries: list[Entry], records: list[Record]) -> list[str]:

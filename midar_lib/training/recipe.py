@@ -181,7 +181,7 @@ class Recipe:
     @cached_property
     def training(self) -> list[Samples]:
         if self.settings.select_on == "val":
-            return [self.data.split(source, "train", self.seed) for source in self.sources]
+            return [self.data.split(source, "train", self.seed, self.sources) for source in self.sources]
         table = self.data.table
         return [
             Samples(self.data, np.flatnonzero((table.domain == s) & (table.split != "test")))
@@ -190,7 +190,10 @@ class Recipe:
 
     @cached_property
     def validation(self) -> list[Samples]:
-        return [self.data.split(source, self.settings.select_on, self.seed) for source in self.sources]
+        return [
+            self.data.split(source, self.settings.select_on, self.seed, self.sources)
+            for source in self.sources
+        ]
 
     @property
     def length(self) -> Length:

@@ -114,7 +114,7 @@ class Run:
         if domain in self.sources:
             if data.has_test_split(domain):
                 return data.split(domain, "test").without(seen["train"])
-            return data.split(domain, "val", self.seed).without(seen["train"])
+            return data.split(domain, "val", self.seed, self.sources).without(seen["train"])
         as_domainbed = self.settings.test_on == "train" and not data.has_test_split(domain)
         return data.split(domain, "train" if as_domainbed else "test", self.seed).without(
             seen["train"] + seen["val"]

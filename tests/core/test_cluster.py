@@ -1,0 +1,88 @@
+"""Sweeps on submitit's local executor, and what Slurm is asked for."""
+
+import os
+import signal
+import sys
+import time
+
+import psutil
+import pytest
+import torch
+
+from midar_lib import Run, SettingError
+from midar_lib.data.toy import toy_kitchens
+from midar_lib.experiments import records
+from midar_lib.experiments.sweep import Request, Sweep
+from midar_lib.experiments.tables import TABLES
+from midar_lib.experiments.workers import Board
+from midar_lib.reproduce import reproduce
+from midar_lib.storage import cores
+from midar_lib.training.hardware import Hardware
+
+if sys.platform == "win32":
+    pytest.skip("submitit's executors need POSIX signals", allow_module_level=True)
+
+from midar_lib.experiments import cluster
+
+BRIEF = {"epochs": 1, "size": 16}
+
+
+@pytest.mark.skipif(cores() < 2, reason="two workers need two cores")
+def test_two_workers_train_each_run_once(tiny, home, tmp_path):
+    reproduce(Request("3", tiny, settings=BRIEF, sources=("D1",)), tmp_path, jobs=2)
+    assert set(records.read(tmp_path).variant) == set(TABLES["3"].rows)
+    logs = [path.read_text() for path in home.glob("runs/.sweeps/*/logs/*.out")]
+    assert len(logs) == 2 and "".join(logs).count("seed 0: done") == 5
+
+
+def test_a_preempted_worker_resumes_its_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)  # more only slow so small a run
+    data = toy_kitchens("image", per_class=(1, 1, 1))
+    sweep, board = Sweep.of(Request("guidance", data, settings=BRIEF | {"epochs": 50})), Board(tmp_path)
+    key, job = next(iter(sweep.jobs.items()))
+    (submission,) = cluster.submit_locally(sweep, board, [key], 1)
+    worker, path = submission[0], job.recipe.path
+    while not (path / "checkpoint.safetensors").exists() and not worker.done():
+        time.sleep(0.005)
+    (process,) = psutil.Process(int(worker.job_id)).children()
+    process.send_signal(signal.SIGUSR2)  # as Slurm does
+    first_epoch = (path / "epochs" / "0001.safetensors").stat().st_mtime_ns
+
+    (outcome,) = cluster.follow(iter([submission]), board)
+    assert not outcome.failure and "Requeued job" in worker.stdout()
+    assert Run(path).history.epoch.tolist() == list(range(1, 51))
+    assert (path / "epochs" / "0001.safetensors").stat().st_mtime_ns == first_epoch
+
+
+def test_a_crashed_workers_runs_are_reported(tmp_path):
+    executor = cluster.submitit.LocalExecutor(tmp_path / "logs")
+    (outcome,) = cluster.follow(iter([(executor.submit(divmod, 1, 0), ["run"])]), Board(tmp_path))
+    assert "stopped without a result" in outcome.failure and str(tmp_path / "logs") in outcome.failure
+
+
+def test_each_worker_gets_one_of_the_visible_gpus(monkeypatch):
+    monkeypatch.setattr(Hardware, "choose", lambda: Hardware(torch.device("cuda"), torch.bfloat16))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,GPU-5f,7")
+    assert cluster.local_gpus(2) == ["3", "GPU-5f"]
+    with pytest.raises(SettingError, match="as many GPUs, and there are 3"):
+        cluster.local_gpus(4)
+
+
+def test_slurm_gets_a_job_for_each_run_and_holds_students(tiny, tmp_path, monkeypatch):
+    for name, script in {"sbatch": 'echo "Submitted batch job $$"', "srun": ""}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    sweep, board = Sweep.of(Request("5b", tiny, sources=("D1",))), Board(tmp_path)
+    keys = [key for key, job in sweep.jobs.items() if job.name != "order teacher"]  # as if it were stored
+    submitted = cluster.submit_to_slurm(sweep, board, keys, {"partition": "gpu", "time": "30"})
+    jobs = {sweep.jobs[key].name: job for job, (key,) in submitted}
+    scripts = {name: job.paths.submission_file.read_text() for name, job in jobs.items()}
+    assert len(scripts) == 6 and "--dependency" not in scripts["baseline"]
+    after = f"--dependency=afterany:{jobs['color teacher'].job_id}:{jobs['temporal teacher'].job_id}\n"
+    assert all(
+        flag in scripts["midar"] for flag in (after, "--gpus-per-node=1", "--partition=gpu", "--time=30")
+    )
+    for mistake, message in [({"partion": "gpu"}, "partion"), ({"time": "2:00:00"}, "minutes")]:
+        with pytest.raises(SettingError, match=message):
+            list(cluster.submit_to_slurm(sweep, board, keys, mistake))
