@@ -58,8 +58,8 @@ class Lesson:
         return self if self.is_toy else Lesson(kind=self.data.kind)
 
     def recipe(self, method: MethodLike, **settings: Any) -> Recipe:
-        chosen = {"source": self.source, "seed": self.seed, "preset": self.preset} | self.shared_settings
-        return Recipe.of(method, self.data, **(chosen | settings))
+        chosen: dict[str, Any] = {"source": self.source, "seed": self.seed, "preset": self.preset}
+        return Recipe.of(method, self.data, **(chosen | self.shared_settings | settings))
 
     def train(self, method: MethodLike, watch: Watcher | None = None, **settings: Any) -> Run:
         """`midar_lib.train` with this lesson's choices, and live curves unless there is another `watch`."""

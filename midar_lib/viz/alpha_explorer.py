@@ -93,7 +93,7 @@ class AlphaExplorer(PlotExplorer):
 
     def _figure(self) -> Any:
         figure, colors = new_figure(height=6.3), palette(self.names)
-        top, bottom = figure.subfigures(2, height_ratios=[1.15, 1])
+        top, bottom = figure.subfigures(2, height_ratios=[1.15, 1], squeeze=False)[:, 0]
         self._triangles = top.subplots(1, 2)
         for axes, title, shades in zip(
             self._triangles,

@@ -78,9 +78,9 @@ def play(
 
 def _animated_png(frames: list[Image.Image], seconds: float) -> bytes:
     """All frames share one palette, which makes the file several times smaller."""
-    reel = Image.fromarray(np.vstack(frames)).quantize(256, Image.Quantize.FASTOCTREE)
+    reel = Image.fromarray(np.vstack(list(map(np.asarray, frames)))).quantize(256, Image.Quantize.FASTOCTREE)
     palette = np.reshape(reel.getpalette() or [], (-1, 3))
-    palette[reel.getpixel((reel.width - 1, 0))] = 255  # averaging would turn the page's white grey
+    palette[np.asarray(reel)[0, -1]] = 255  # averaging would turn the page's white grey
     reel.putpalette(palette.astype(np.uint8).tobytes())
     width, height = frames[0].size
     first, *rest = (reel.crop((0, n * height, width, (n + 1) * height)) for n in range(len(frames)))
