@@ -14,7 +14,7 @@ from midar_lib.training.evaluation import Evaluation
 from midar_lib.training.run import Run
 
 TEXT = ("data", "kind", "preset", "changes", "backbone", "selected_on", "variant", "source", "target", "run")
-NUMBERS = {"seed": int, "unseen": bool} | dict.fromkeys(("score", "macc", "floor", "oracle"), float)
+NUMBERS = {"seed": int, "unseen": "boolean"} | dict.fromkeys(("score", "macc", "floor", "oracle"), float)
 ORACLE_SNAPSHOTS = 8
 
 
@@ -82,7 +82,9 @@ def read(path: Path) -> pd.DataFrame:
         raise DataError(f"There are no records at {path}. Give the records.csv that `midar reproduce` wrote.")
     try:
         records = text.read_csv(path, TEXT).astype(dict.fromkeys(TEXT, str) | NUMBERS)
-    except (ValueError, KeyError) as error:
+        if records.empty or records.unseen.isna().any():
+            raise ValueError("rows or cells are missing")
+    except (ValueError, TypeError, KeyError) as error:
         raise DataError(
             f"{path} is not a records.csv as `midar reproduce` writes it. Run that again."
         ) from error

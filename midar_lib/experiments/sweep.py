@@ -1,25 +1,21 @@
-"""The runs that some tables need, and a worker that shares them with any other on the same MIDAR_HOME."""
+"""A sweep: the runs that some tables need, each once, with teachers before their students."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from midar_lib.data import Dataset, load_dataset
 from midar_lib.data.load import TOYS
-from midar_lib.errors import MidarError, SettingError, require_known
+from midar_lib.errors import SettingError, require_known
 from midar_lib.experiments import protocols, records
 from midar_lib.experiments.tables import DEEPER, TABLES, VARIANTS, Table, named_tables, variant
 from midar_lib.training.presets import resolve_settings
-from midar_lib.training.recipe import Recipe, log, settings_taken
+from midar_lib.training.recipe import Recipe, settings_taken
 from midar_lib.training.train import fulfil
 
 WITH_ORACLE = {*TABLES["2"].rows, *TABLES["4"].rows}  # testing every run's snapshots would cost too much
-POLL_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -50,10 +46,13 @@ class Job:
         return [teacher.fingerprint for teacher in self.recipe.teachers.values()]
 
     @property
+    def name(self) -> str:
+        return self.variant or f"{self.recipe.name} teacher"
+
+    @property
     def label(self) -> str:
         recipe = self.recipe
-        name = self.variant or f"{recipe.name} teacher"
-        return f"{name} on {recipe.data.name} {'+'.join(recipe.sources)}, seed {recipe.seed}"
+        return f"{self.name} on {recipe.data.name} {'+'.join(recipe.sources)}, seed {recipe.seed}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +84,9 @@ class Sweep:
                 only_trained = Job(protocols.Trial(recipe, ()))
                 jobs.setdefault(recipe.fingerprint, rows_by_run.get(recipe.fingerprint, only_trained))
         return cls(request, tables, jobs)
+
+    def untrained(self) -> list[str]:
+        return [key for key, job in self.jobs.items() if not job.recipe.is_trained]
 
     def records_of(self, job: Job) -> pd.DataFrame:
         """Train the job's run if need be, and test it."""
@@ -148,44 +150,3 @@ def _trials(name: str, data: Dataset, seed: int, request: Request) -> list[proto
             f"A table needs an unseen domain, and every domain of {data.name} would be a source."
         )
     return trials
-
-
-@dataclass(frozen=True)
-class Outcome:
-    job: Job
-    records: pd.DataFrame = field(default_factory=pd.DataFrame)
-    failure: str = ""
-
-
-def work(sweep: Sweep) -> Iterator[Outcome]:
-    """Settle every job: stored ones first, then the first that has its teachers and no other worker."""
-    pending = dict(sorted(sweep.jobs.items(), key=lambda item: not item[1].recipe.is_trained))
-    failed: set[str] = set()
-    while pending:
-        for key, job in pending.items():
-            if outcome := _attempt(sweep, job, set(pending), failed):
-                del pending[key]
-                if outcome.failure:
-                    failed.add(key)
-                yield outcome
-                break
-        else:
-            time.sleep(POLL_SECONDS)  # all that is left is with other workers, or waits for their teachers
-
-
-def _attempt(sweep: Sweep, job: Job, pending: set[str], failed: set[str]) -> Outcome | None:
-    if not job.recipe.is_trained:
-        if lost := [sweep.jobs[key].label for key in job.teachers if key in failed]:
-            return Outcome(job, failure=f"It needs {lost[0]}, which failed.")
-        if pending.intersection(job.teachers):
-            return None
-    path = job.recipe.path
-    with suppress(Timeout), FileLock(path.parent / ".locks" / f"{path.name}.claim", blocking=False):
-        try:
-            return Outcome(job, sweep.records_of(job))
-        except MidarError as error:
-            return Outcome(job, failure=str(error))
-        except Exception as error:  # one run's bug must not cost the others their night
-            log.exception("%s failed.", job.label)
-            return Outcome(job, failure=f"{type(error).__name__}: {error}")
-    return None

@@ -1,4 +1,4 @@
-"""Rivals that blend samples: Mixup (Zhang et al., 2018) their pixels, MixStyle (Zhou et al., 2021) styles."""
+"""Rivals that blend samples: Mixup (Zhang et al., 2017) their pixels, MixStyle (Zhou et al., 2021) styles."""
 
 import torch
 import torch.nn.functional as F

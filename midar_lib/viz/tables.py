@@ -1,0 +1,41 @@
+"""A paper's table as a figure."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from midar_lib.experiments.summary import Summary
+from midar_lib.viz.theme import COLORS, new_figure
+
+
+def table_figure(summary: Summary) -> Figure:
+    """Left, each method's score on unseen domains. Right, its lead over the first row: ours and published."""
+    rows = summary.rows[summary.rows.variant.notna()]
+    y = np.arange(len(rows))
+    colors = [COLORS.get(name, "#444444") for name in rows.variant]
+    figure = new_figure(height=1.9 + 0.32 * len(rows))
+    scores, leads = figure.subplots(1, 2, sharey=True)
+
+    scores.scatter(rows.score, y, 260, colors, marker="|", linewidths=3)
+    seeds = summary.by_seed.to_numpy(float)
+    scores.plot(seeds.ravel(), y.repeat(seeds.shape[1]), ".", color="black", markersize=4, label="one seed")
+    scores.axvline(summary.floor, color="black", linestyle=":", linewidth=1, label="commonest class")
+    metric = "mIoU" if summary.table.kind == "segmentation" else "accuracy"
+    scores.set(xlabel=f"{metric}, unseen (%)", ylim=(len(rows) - 0.5, -0.5))
+    scores.set_yticks(y, rows.index)
+
+    leads.axvline(0, color="black", linewidth=1)
+    leads.hlines(y, rows.low, rows.high, colors, linewidth=2)
+    leads.scatter(rows.difference, y, 36, colors, zorder=3)
+    leads.plot(
+        [], [], "o-", color="#444444", label="ours, 95% interval" if rows.low.notna().any() else "ours"
+    )
+    if rows.published.notna().any():
+        published = (rows.published - rows.published.iloc[0]).iloc[1:]
+        leads.plot(
+            published, y[1:] + 0.25, "D", color="black", fillstyle="none", markersize=5, label="published"
+        )
+    leads.set(xlabel=f"lead over {summary.reference} (points)")
+
+    figure.suptitle(f"{summary.table.title}\nours on {summary.data}", fontsize=11)
+    figure.legend(loc="outside lower center", ncols=4)
+    return figure
