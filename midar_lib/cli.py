@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-LIST_OPTIONS = ("--method", "--source", "--target", "--seeds", "--set")
+LIST_OPTIONS = ("--method", "--source", "--target", "--seeds", "--set", "--slurm")
 DATA_HELP = "A folder, a CSV manifest, toy:images or toy:masks. Without it, the toy kitchens."
 Data = Annotated[str | None, typer.Argument(metavar="[DATA]", help=DATA_HELP)]
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder, as `midar run` prints it.")]
@@ -82,15 +82,35 @@ def reproduce(
     preset: Preset = None,
     seeds: Seeds = None,
     changes: Changes = None,
-    out: Out = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: results/table-TABLE in MIDAR_HOME.")
+    ] = None,
+    jobs: Annotated[int, typer.Option(metavar="N", min=1, help="Runs at a time here, one to a GPU.")] = 1,
+    slurm: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE ...", help="Run on Slurm: partition=gpu, ...")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the runs and their time, and stop.")
+    ] = False,
+    records: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Train nothing: use an earlier records.csv.")
+    ] = None,
 ) -> None:
     """Train and print a table of either paper, beside the published figures."""
-    settings = parse_settings(changes)
+    settings, on_slurm = parse_settings(changes), parse_settings(slurm, "--slurm", "partition=gpu")
+    if records and (data or source or preset or seeds or changes or slurm or dry_run or jobs > 1):
+        raise SettingError("--records trains nothing, so it goes with TABLE and --out only.")
+    if slurm and jobs > 1:
+        raise SettingError("--jobs is for this machine and --slurm for a cluster. Give one of them.")
     from midar_lib import reproduce
     from midar_lib.experiments.sweep import Request
 
+    out = out or home() / "results" / f"table-{table}"
     request = Request(table, data, tuple(seeds or (0,)), preset, settings, tuple(source or ()))
-    reproduce.reproduce(request, out or home() / "results")
+    if records:
+        reproduce.from_records(table, records, out)
+    else:
+        reproduce.reproduce(request, out, jobs, on_slurm, dry_run)
 
 
 @app.command()
@@ -143,13 +163,15 @@ def export(
     print(f"Wrote {deploy.export(Run(run), out)}")
 
 
-def parse_settings(changes: list[str] | None) -> dict[str, str]:
+def parse_settings(
+    changes: list[str] | None, option: str = "--set", example: str = "epochs=5"
+) -> dict[str, str]:
     settings = {}
     for change in changes or ():
         name, equals, value = change.partition("=")
         if not equals:
             raise SettingError(
-                f"--set takes KEY=VALUE, such as epochs=5, and got '{change}'. DATA comes before it."
+                f"{option} takes KEY=VALUE, such as {example}, and got '{change}'. DATA comes before it."
             )
         settings[name.strip()] = value.strip()
     return settings
