@@ -40,10 +40,8 @@ def read_csv(path: Path, text_columns: tuple[str, ...]) -> pd.DataFrame:
     def unguard(cell: str) -> str:
         return re.sub(f"^'(?={_FORMULA})", "", cell)
 
-    table = pd.read_csv(
-        path, converters=dict.fromkeys(text_columns, unguard), keep_default_na=False, na_values=[""]
-    )
-    return table.fillna(dict.fromkeys(text_columns, "")).rename(columns=unguard)
+    as_typed = pd.read_csv(path, dtype=str, keep_default_na=False).filter(text_columns).map(unguard)
+    return pd.read_csv(path).assign(**as_typed).rename(columns=unguard)
 
 
 def latex(text: str) -> str:
