@@ -51,7 +51,7 @@ def find_students(folder: Path) -> dict[str, list[Path]]:
             if not any(part.startswith(".") or part in CLUTTER for part in path.relative_to(folder).parts)
         )
 
-    students = defaultdict(list)
+    students: dict[str, list[Path]] = defaultdict(list)
     for entry in listed(list(folder.iterdir())):
         if entry.is_dir():
             students[entry.name] += listed([path for path in entry.rglob("*") if path.is_file()])
@@ -64,7 +64,9 @@ def find_students(folder: Path) -> dict[str, list[Path]]:
 
 def read_submissions(student: str, files: list[Path], assignments: list[Assignment]) -> list[Submission]:
     """One submission for each assignment among the files, and one that lists what could not be graded."""
-    versions, broken, others = defaultdict(list), [], []
+    versions = defaultdict(list)
+    broken: list[str] = []
+    others: list[str] = []  # a report or a picture beside a good notebook needs no note
     for path in files:
         try:
             cells = read_cells(path)
