@@ -12,6 +12,7 @@ import typer
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
+from traitlets.config import Config
 
 from midar_lib.errors import MidarError, SettingError
 from midar_lib.storage import atomic
@@ -44,7 +45,10 @@ def find_lessons(names: list[str] | None = None, root: Path = CHECKOUT) -> list[
 def run_lesson(path: Path, env: dict[str, str] | None = None) -> None:
     """The file is replaced only if every cell ran."""
     notebook = nbformat.read(path, as_version=4)
-    client = NotebookClient(notebook, kernel_name="python3", record_timing=False, store_widget_state=False)
+    encrypted = Config({"KernelManager": {"transport_encryption": "auto"}})  # or each kernel prints a warning
+    client = NotebookClient(
+        notebook, kernel_name="python3", record_timing=False, store_widget_state=False, config=encrypted
+    )
     client.execute(cwd=str(path.parent), env=os.environ | (env or {}))
     tidy(notebook)
     with atomic(path) as partial:

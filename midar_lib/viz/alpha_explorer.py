@@ -33,6 +33,8 @@ DOT: dict[str, Any] = {
     "markeredgecolor": INK,
     "linestyle": "",
 }
+CENTRE: dict[str, Any] = {"marker": "+", "color": INK, "linestyle": ""}
+BEST = DOT | {"marker": "*", "markersize": 12}
 
 
 class Mixture(NamedTuple):
@@ -111,14 +113,9 @@ class AlphaExplorer(PlotExplorer):
                 axes.text(
                     x, y + (0.06 if y else -0.07), name, color=color, weight="bold", ha="center", va="center"
                 )
-        keys = [
-            Line2D([], [], **DOT),
-            Line2D([], [], **PATH),
-            Line2D([], [], marker="+", color=INK, linestyle=""),
-        ]
-        top.legend(
-            keys, ["your α", "α's path in training", "equal weights"], loc="outside lower center", ncols=3
-        )
+        keys = {"your α": DOT, "α's path in training": PATH, "equal weights": CENTRE, "a best point": BEST}
+        marks = [Line2D([], [], **style) for style in keys.values()]
+        top.legend(marks, keys, loc="outside lower center", ncols=4)
         frames, bars = bottom.subplots(2, height_ratios=[1, 1.5])
         self._frames = picture_frame(frames, 1.03 * self.student.settings.frames)
         self._bars = ClassBars(bars, self.picker.classes, colors | {"mixture P": INK})
@@ -156,6 +153,8 @@ class AlphaExplorer(PlotExplorer):
     def draw(self, data: Mixture) -> None:
         left, right = self._triangles
         domain = self.controls["domain"].value if "domain" in self.controls else next(iter(self.on_tests))
+        for axes, best in ((left, data.kl_surface.argmin()), (right, data.accuracy_surface.argmax())):
+            axes.plot(MESH.x[best], MESH.y[best], **BEST)
         self._draw_triangle(left, data.kl_surface, data.weights, "Purples", "{:.2f}")
         heading(left, f"KL to the student, training clips: {data.kl:.3f}")
         self._draw_triangle(right, data.accuracy_surface, data.weights, "Greens", "{:.0f}%")
@@ -177,5 +176,5 @@ class AlphaExplorer(PlotExplorer):
         axes.plot(
             *(self.path @ CORNERS).T, **PATH, path_effects=[withStroke(linewidth=3.5, foreground="white")]
         )
-        axes.plot(*CORNERS.mean(axis=0), "+", color=INK)
+        axes.plot(*CORNERS.mean(axis=0), **CENTRE)
         axes.plot(*(weights.numpy() @ CORNERS), **DOT)

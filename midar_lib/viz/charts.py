@@ -88,9 +88,11 @@ def filmstrips(clips: Mapping[str, Clip], numbers: Mapping[str, Sequence[int]] |
     pictures = {name: strip(clip) for name, clip in clips.items()}
     height = sum(6.8 * picture.shape[0] / picture.shape[1] for picture in pictures.values())
     figure = new_figure(height=0.1 + height + len(clips) * (0.3 if numbers else 0.08))
-    for axes, (name, picture) in zip(
-        figure.subplots(len(clips), squeeze=False)[:, 0], pictures.items(), strict=True
-    ):
+    figure.set_layout_engine("none")  # it would cut off the names beside pictures of a fixed shape
+    grid = {"left": 0.14, "right": 0.99, "top": 0.99, "hspace": 0.35 if numbers else 0.08}
+    grid["bottom"] = (0.25 if numbers else 0.03) / figure.get_figheight()
+    panels = figure.subplots(len(clips), squeeze=False, gridspec_kw=grid)[:, 0]
+    for axes, (name, picture) in zip(panels, pictures.items(), strict=True):
         axes.imshow(picture, interpolation="nearest" if len(picture) < 64 else "auto")
         labels = [str(int(number)) for number in (numbers or {}).get(name, ())]
         axes.set_xticks((np.arange(len(labels)) + 0.5) * picture.shape[1] / len(clips[name]), labels)

@@ -27,6 +27,7 @@ class KitchenExplorer(Explorer):
             name: slider(name, *RANGES[name], getattr(kitchen, name), step) for name, step in steps.items()
         }
         background = choice("background", BACKGROUNDS, kitchen.background)
+        dials["hue"].value = (kitchen.hue + 210) % 360  # so that the first picture shows a difference
         self._originals: dict[str, np.ndarray] = {}
         width = 2 * (self.SIDE + GAP)
         super().__init__(

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from midar_lib.viz.page import Shown
 from midar_lib.viz.theme import INK, new_figure, palette
 
-REDRAW_EVERY = 2.0  # seconds: drawing takes the processor from training
+REDRAW_EVERY = 2.5  # seconds: drawing takes the processor from training
 DASHES = ("-", "--", ":", "-.")
 
 
@@ -24,7 +24,7 @@ def history_figure(name: str, history: pd.DataFrame, epochs: int) -> Figure:
     loss_axes, score_axes, *others = panels = figure.subplots(1, 2 + (not weights.empty))
     for number, term in enumerate(terms):
         loss_axes.plot(history.epoch, terms[term], DASHES[number % len(DASHES)], marker=".", label=term)
-    loss_axes.set(title=f"{name}: loss", ylabel="mean over the epoch", ylim=(0, None))
+    loss_axes.set(title=f"{name}: loss", ylabel="mean over the epoch", ylim=(0, 1.3 * terms.max().max()))
 
     score_axes.plot(history.epoch, history.validation, ".-", color=INK, label="validation")
     for note in history.filter(regex=" accuracy$"):
@@ -36,10 +36,10 @@ def history_figure(name: str, history: pd.DataFrame, epochs: int) -> Figure:
         for teacher, color in palette(weights).items():
             axes.plot(history.epoch, weights[teacher], ".-", color=color, label=teacher)
         axes.set(title="the teachers' weights", ylabel="softmax(α)", ylim=(0, None))
-    for axes in panels:
+    for axes, corner in zip(panels, ("upper right", "lower right", "lower left"), strict=False):
         axes.set(xlabel="epoch", xlim=(0.5, epochs + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        axes.legend(fontsize=9)
+        axes.legend(fontsize=9, loc=corner)
     return figure
 
 

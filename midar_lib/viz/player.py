@@ -78,10 +78,11 @@ def play(
 
 def _animated_png(frames: list[Image.Image], seconds: float) -> bytes:
     """All frames share one palette, which makes the file several times smaller."""
-    reel = Image.fromarray(np.vstack(list(map(np.asarray, frames)))).quantize(256, Image.Quantize.FASTOCTREE)
-    palette = np.reshape(reel.getpalette() or [], (-1, 3))
-    palette[np.asarray(reel)[0, -1]] = 255  # averaging would turn the page's white grey
-    reel.putpalette(palette.astype(np.uint8).tobytes())
+    pixels = Image.fromarray(np.vstack(list(map(np.asarray, frames))))
+    reel = pixels.quantize(255, Image.Quantize.FASTOCTREE)
+    # The last color is kept for the page's white, which averaging would turn grey.
+    reel.putpalette(bytes(reel.getpalette() or []).ljust(768)[:765] + b"\xff" * 3)
+    reel.paste(255, mask=pixels.convert("L").point(lambda level: 255 * (level == 255)))
     width, height = frames[0].size
     first, *rest = (reel.crop((0, n * height, width, (n + 1) * height)) for n in range(len(frames)))
     durations = [round(1000 * seconds / len(frames))] * len(rest) + [PAUSE]
