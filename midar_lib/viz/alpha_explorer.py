@@ -83,11 +83,12 @@ class AlphaExplorer(PlotExplorer):
         self._kl_surfaces: dict[int, np.ndarray] = {}
         self.path = np.vstack([np.full(3, 1 / 3), student.history[[f"weight {name}" for name in teachers]]])
         log_weights = np.log(self.path)
-        self.alphas = 1 + log_weights - log_weights.mean(axis=1, keepdims=True)  # softmax forgets their mean
+        # Softmax forgets the alphas' mean, and a browser snaps a slider to its step.
+        self.alphas = (1 + log_weights - log_weights.mean(axis=1, keepdims=True)).round(2)
 
         reach = max(4.0, float(np.ceil(np.abs(self.alphas - 1).max())))
         controls = {
-            f"alpha_{n}": slider(f"α {name}", 1 - reach, 1 + reach, self.alphas[-1, n], 0.05)
+            f"alpha_{n}": slider(f"α {name}", 1 - reach, 1 + reach, self.alphas[-1, n], 0.01)
             for n, name in enumerate(teachers)
         }
         controls["epoch"] = slider("replay epoch", 1, len(epochs), len(epochs))

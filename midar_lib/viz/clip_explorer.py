@@ -57,7 +57,7 @@ class ClassBars:
 
     def draw(self, probabilities: Mapping[str, Tensor], truth: int) -> None:
         self.axes.axvspan(truth - 0.48, truth + 0.48, color=INK, alpha=0.07, linewidth=0)
-        self.axes.text(truth, 1.04, "truth", ha="center", size=9)
+        self.axes.text(truth, 1.04, "label", ha="center", size=9)
         width = 0.84 / len(self.colors)
         for number, (name, color) in enumerate(self.colors.items()):
             lefts = np.arange(len(probabilities[name])) - 0.42 + number * width

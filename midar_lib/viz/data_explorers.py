@@ -61,7 +61,7 @@ class SamplingExplorer(PlotExplorer):
         controls = {
             "length": slider("length L", 1, len(clip), len(clip)),
             "frames": slider("frames T", 1, self.MOST, self.MOST),
-            "draw": slider("random draw", 0, 20, 0),
+            "draw": slider("draw", 0, 20, 0),
         }
         super().__init__("Frame sampling", figure, **controls)
 

@@ -38,10 +38,10 @@ class Explorer:
         self.text, self.width, self.controls = text, width, controls
         self.image = ipywidgets.Image(format="png", layout={"width": f"{width}px", "max_width": "100%"})
         for control in controls.values():
-            control.style.description_width, control.layout.width = "85px", "262px"
+            control.style.description_width, control.layout.width = "90px", "295px"
             control.observe(self._moved, "value")
         panel = ipywidgets.HBox(
-            list(controls.values()), layout={"flex_flow": "row wrap", "max_width": "810px"}
+            list(controls.values()), layout={"flex_flow": "row wrap", "max_width": "900px"}
         )
         self.widget = ipywidgets.VBox([panel, self.image])
         self._held = False

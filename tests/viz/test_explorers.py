@@ -157,7 +157,7 @@ def test_alpha(both_ends, data, student, teachers, tests):
     for epoch in (1, 3):
         explorer.controls["epoch"].value = epoch
         logged = student.history.filter(like="weight ").iloc[epoch - 1].to_numpy()
-        assert explorer.data.weights.numpy() == pytest.approx(logged, abs=1e-5)
+        assert explorer.data.weights.numpy() == pytest.approx(logged, abs=2.5e-3)
         assert explorer.path[epoch] == pytest.approx(logged)
 
 
