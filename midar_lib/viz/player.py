@@ -78,11 +78,14 @@ def play(
 
 def _animated_png(frames: list[Image.Image], seconds: float) -> bytes:
     """All frames share one palette, which makes the file several times smaller."""
-    pixels = Image.fromarray(np.vstack(list(map(np.asarray, frames))))
-    reel = pixels.quantize(255, Image.Quantize.FASTOCTREE)
-    # The last color is kept for the page's white, which averaging would turn grey.
-    reel.putpalette(bytes(reel.getpalette() or []).ljust(768)[:765] + b"\xff" * 3)
-    reel.paste(255, mask=pixels.convert("L").point(lambda level: 255 * (level == 255)))
+    pixels = np.vstack(list(map(np.asarray, frames)))
+    painted = (pixels[..., 0] & pixels[..., 1] & pixels[..., 2]) < 255
+    # The last color is kept for the page's white, which averaging with pale walls would turn grey.
+    colors = Image.fromarray(pixels[painted][None]).quantize(255, Image.Quantize.FASTOCTREE)
+    indices = np.full(painted.shape, 255, np.uint8)
+    indices[painted] = np.asarray(colors)[0]
+    reel = Image.fromarray(indices)
+    reel.putpalette(bytes(colors.getpalette() or []).ljust(768)[:765] + b"\xff" * 3)
     width, height = frames[0].size
     first, *rest = (reel.crop((0, n * height, width, (n + 1) * height)) for n in range(len(frames)))
     durations = [round(1000 * seconds / len(frames))] * len(rest) + [PAUSE]
