@@ -29,6 +29,7 @@ PEER_FOLDER = Path(__file__).with_name(".peer")
 PEER_PACKAGES = (
     "mmaction2==1.0.0 mmcv-lite==2.0.1 mmengine==0.10.7 opencv-python-headless addict yapf termcolor einops"
 )
+warnings.filterwarnings("ignore", module="mm.*")
 
 
 def install_peer() -> None:
@@ -41,7 +42,6 @@ def install_peer() -> None:
 
 
 def _call(module: str, function: str, *arguments: Any) -> dict[str, float]:
-    warnings.filterwarnings("ignore", module="mm.*")
     if sys.platform == "linux":
         multiprocessing.set_start_method("fork", force=True)  # for the peer's workers, as in a plain script
     return getattr(import_module(module), function)(*arguments)

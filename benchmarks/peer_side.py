@@ -25,7 +25,7 @@ from midar_lib.models.networks import IMAGENET_MEAN, IMAGENET_STD
 
 CLASSES, WIDTH = 8, 2048
 register_all_modules()
-MMLogger.get_instance("mmengine", log_level="ERROR")
+MMLogger.get_current_instance().setLevel("ERROR")
 
 
 class Peer(nn.Module):
@@ -93,8 +93,8 @@ class Frames(Dataset):
         return torch.from_numpy(np.stack(clip["imgs"]).transpose(0, 3, 1, 2).copy())
 
 
-def _loss(task: str, device: torch.device) -> tuple[nn.Module, Callable[[Tensor, Tensor], Tensor]]:
-    """What a task trains, and its loss on views (B, V, T, 3, H, W)."""
+def task_loss(task: str, device: torch.device) -> tuple[list[nn.Module], Callable[[Tensor, Tensor], Tensor]]:
+    """What a task trains, then its teachers; and its loss on views (B, V, T, 3, H, W)."""
     network, trained = Peer(), nn.ModuleDict()
     trained["network"] = network
     teachers = [Peer().to(device).requires_grad_(False) for _ in range(3 * (task == "student"))]
@@ -130,13 +130,13 @@ def _loss(task: str, device: torch.device) -> tuple[nn.Module, Callable[[Tensor,
             total = total + 2 * F.cross_entropy(own, labels) + losses.expert_guidance(logits, own.softmax(1))
         return total
 
-    return trained.to(device).train(task != "evaluation"), loss
+    return [trained.to(device).train(task != "evaluation"), *teachers], loss
 
 
 def time_task(task: str, work: Workload, bf16: bool, workers: int) -> dict[str, float]:
     device = work.device
     torch.backends.cudnn.benchmark = True
-    trained, loss = _loss(task, device)
+    (trained, *_), loss = task_loss(task, device)
     optimizer = torch.optim.SGD(trained.parameters(), LEARNING_RATE, momentum=0.9, weight_decay=5e-4)
     stream = iter(
         DataLoader(Frames(task, work), work.batch, num_workers=workers, pin_memory=device.type == "cuda")
