@@ -39,16 +39,24 @@ class Workload:
         return round(self.size * 256 / 224)
 
 
-def write_footage(work: Workload) -> None:
-    """The same grainy 16:9 clips twice: as videos for us, and as JPEG frames for the peer."""
-    rng, height = np.random.default_rng(0), work.short_side
+def grainy_clip(verb: str, kitchen: str, seed: int, height: int) -> np.ndarray:
+    """A toy clip at 16:9, with grain, since flat drawings would decode too quickly."""
     margin = round(height * (456 - 256) / 256 / 2)
+    square = render_clip(verb, KITCHENS[kitchen], seed, height)
+    wide = np.pad(square, ((0, 0), (0, 0), (margin, margin), (0, 0)), mode="reflect")
+    return (
+        (wide + np.random.default_rng(seed).integers(-6, 7, (*wide.shape[:3], 1)))
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
+
+
+def write_footage(work: Workload) -> None:
+    """The same clips twice: as videos for us, and as JPEG frames for the peer."""
     for source in SOURCES:
         for label, verb in enumerate(VERBS):
             for number in range(CLIPS_PER_CLASS):
-                square = render_clip(verb, KITCHENS[source], number, height)
-                wide = np.pad(square, ((0, 0), (0, 0), (margin, margin), (0, 0)), mode="reflect")
-                frames = (wide + rng.integers(-6, 7, (*wide.shape[:3], 1))).clip(0, 255).astype(np.uint8)
+                frames = grainy_clip(verb, source, number, work.short_side)
                 video = work.folder / "videos" / source / str(label) / f"{number}.mp4"
                 pictures = work.folder / "frames" / source / str(label) / str(number)
                 video.parent.mkdir(parents=True, exist_ok=True)

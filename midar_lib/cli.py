@@ -56,12 +56,12 @@ def run(
     settings, out = parse_settings(changes), out or home() / "results"
     from midar_lib import report
     from midar_lib.data import load_dataset
-    from midar_lib.experiments.protocols import plan
+    from midar_lib.experiments.protocols import plan, run_trials
 
     trials = plan(
         load_dataset(data), method or (), source or (), target or (), seeds or (0,), preset, settings
     )
-    report.run_trials(trials, out)
+    run_trials(trials, out)
     print(report.report(out))
 
 

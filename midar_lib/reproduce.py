@@ -15,8 +15,7 @@ from midar_lib.experiments.summary import summarise
 from midar_lib.experiments.sweep import Request, Sweep
 from midar_lib.experiments.tables import TABLES, Table, named_tables
 from midar_lib.experiments.workers import Board, Outcome, work
-from midar_lib.report import shown
-from midar_lib.storage import atomic, home
+from midar_lib.storage import atomic, home, shown
 from midar_lib.training.hardware import Hardware
 from midar_lib.training.recipe import log
 from midar_lib.viz.tables import table_figure

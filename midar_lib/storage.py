@@ -44,3 +44,9 @@ def digest(value: object) -> str:
 def cores() -> int:
     """The cores that this process may use, which on a cluster is fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shown(path: Path) -> str:
+    """A path as short as it can be typed."""
+    path = path.absolute()
+    return os.fspath(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

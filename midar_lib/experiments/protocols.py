@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from midar_lib import text
 from midar_lib.data import Dataset
 from midar_lib.errors import SettingError, require_known
-from midar_lib.training.recipe import Recipe, method_class, settings_taken
+from midar_lib.experiments import results
+from midar_lib.storage import shown
+from midar_lib.training.recipe import Recipe, log, method_class, settings_taken
+from midar_lib.training.train import fulfil
 
 VIDEO_METHODS = ("baseline", "color", "temporal", "order", "midar")
 IMAGE_METHODS = ("baseline", "lfme")
@@ -76,3 +83,27 @@ def plan(
                 own = {key: value for key, value in settings.items() if key in taken[name]}
                 trials.append(Trial(Recipe.of(name, data, fold.sources, seed, preset, **own), fold.targets))
     return trials
+
+
+def run_trials(trials: Sequence[Trial], out: Path) -> None:
+    """Train and test. The tables are written after each run, so a later failure loses nothing."""
+    out.mkdir(parents=True, exist_ok=True)
+    scores, weights, folders = [], [], []
+    for number, trial in enumerate(trials, start=1):
+        recipe = trial.recipe
+        state = "stored" if recipe.is_trained else "training"
+        log.info(
+            "[%d/%d] %s, seed %d: %s in %s",
+            number,
+            len(trials),
+            recipe.label,
+            recipe.seed,
+            state,
+            shown(recipe.path),
+        )
+        run = fulfil(recipe)
+        scores.append(results.scores(run, recipe.data, trial.targets))
+        weights.append(results.teacher_weights(run))
+        folders.append(scores[-1][["method", "source", "seed"]].head(1).assign(run=run.path.name))
+        for name, tables in (("results", scores), ("alpha", weights), ("runs", folders)):
+            text.write_csv(pd.concat(tables).round(4), out / f"{name}.csv")

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from midar_lib import text
-from midar_lib.data import Dataset
 from midar_lib.errors import DataError
-from midar_lib.training.run import Run
+
+if TYPE_CHECKING:  # reading results must not cost an import of torch
+    from midar_lib.data import Dataset
+    from midar_lib.training.run import Run
 
 NAMES = ("method", "source", "target")
 MEAN = "mean unseen"
 
 
-def scores(run: Run, data: Dataset, targets: Sequence[str] | None = None) -> pd.DataFrame:
+def scores(run: "Run", data: "Dataset", targets: Sequence[str] | None = None) -> pd.DataFrame:
     """A row for each source's own held-out part and for each target; by default, for every domain."""
     rows = []
     for domain in data.domains if targets is None else (*run.sources, *targets):
@@ -44,7 +47,7 @@ def by_pair(results: pd.DataFrame, metric: str | None = None) -> pd.DataFrame:
     return pd.concat([table.set_axis(labels), *mean]).rename_axis(columns=None)
 
 
-def teacher_weights(run: Run) -> pd.DataFrame:
+def teacher_weights(run: "Run") -> pd.DataFrame:
     """softmax(alpha) through training, a row for each epoch and teacher. Empty where there is no alpha."""
     history = run.history.set_index("epoch").filter(regex="^weight ")
     weights = history.rename(columns=lambda name: name.removeprefix("weight "))

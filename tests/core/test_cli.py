@@ -51,8 +51,8 @@ def files(tmp_path_factory):
     return root
 
 
-def test_help_does_not_import_torch():
-    code = "import sys, midar_lib.cli; sys.exit('torch' in sys.modules or 'pandas' in sys.modules)"
+def test_help_and_report_do_not_import_torch():
+    code = "import sys, midar_lib.cli, midar_lib.report; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

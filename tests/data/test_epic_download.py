@@ -13,6 +13,7 @@ import pytest
 from footage import clips_by_origin, numbered, numbers, write_image, write_video
 from PIL import Image
 
+from midar_lib import train
 from midar_lib.data import clips, epic_splits, load_dataset
 from midar_lib.errors import DataError
 
@@ -109,6 +110,12 @@ def test_every_layout_gives_the_annotated_frames(tmp_path, layout, first):
         short, long = (np.array(numbers(prepared[f"{video} action {10 * number + at:05}"])) for at in (0, 1))
         assert (short - 20 * number).tolist() == [7, 8, 9, 10, 11, 12]
         assert long - 20 * number == pytest.approx(np.linspace(16, 90, 64), abs=0.501)
+
+    student = train("midar", data, "D1", preset="paper", backbone="small", size=16, epochs=1, pretext_ratio=1)
+    assert student.seen["val"] == sorted(
+        data.split("D1", "test").table.key
+    )  # it chose on the source's test split
+    assert len(student.seen["train"]) == student.evaluate(data, "D2").confusion.sum() == 2
 
 
 def test_videos_are_cut_by_time_and_not_by_frame_number(tmp_path):
