@@ -17,6 +17,7 @@ from mmengine.logging import MMLogger
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torch.utils.flop_counter import FlopCounterMode
+from torchvision.transforms import v2
 from workload import CLIP_LENGTH, CLIPS_PER_CLASS, FRAMES, LEARNING_RATE, SOURCES, Workload, measure
 
 from midar_lib import augment, losses, models
@@ -24,6 +25,8 @@ from midar_lib.data.sampling import order_positions, segment_positions
 from midar_lib.models.networks import IMAGENET_MEAN, IMAGENET_STD
 
 CLASSES, WIDTH = 8, 2048
+# torchvision's, because MMAction2's ColorJitter fails on NumPy 2.
+JITTER = v2.Compose([v2.RandomApply([v2.ColorJitter(0.4, 0.4, 0.4, 0.1)], 0.8), v2.RandomGrayscale(0.2)])
 register_all_modules()
 MMLogger.get_current_instance().setLevel("ERROR")
 
@@ -83,14 +86,10 @@ class Frames(Dataset):
             positions = augment.temporal_jitter(torch.from_numpy(positions)[None])[0].numpy()
         request = {"frame_dir": folder, "filename_tmpl": "img_{:05}.jpg", "modality": "RGB", "label": 0}
         clip = self.decode(request | {"frame_inds": positions + 1})
-        jitter = (
-            [transforms.ColorJitter(0.4, 0.4, 0.4, 0.1)]
-            if self.task == "color" and random.random() < 0.8
-            else []
-        )
-        for step in self.steps + jitter:
+        for step in self.steps:
             clip = step(clip)
-        return torch.from_numpy(np.stack(clip["imgs"]).transpose(0, 3, 1, 2).copy())
+        frames = torch.from_numpy(np.stack(clip["imgs"]).transpose(0, 3, 1, 2).copy())
+        return JITTER(frames) if self.task == "color" else frames
 
 
 def task_loss(task: str, device: torch.device) -> tuple[list[nn.Module], Callable[[Tensor, Tensor], Tensor]]:

@@ -32,7 +32,8 @@ def supervised_contrastive(embeddings: Tensor, labels: Tensor, temperature: floa
     """Eq. 1, averaged over anchors; one without a positive counts 0. embeddings (N, D), labels (N,)."""
     z = F.normalize(embeddings, dim=1)
     itself = torch.eye(len(z), dtype=torch.bool, device=z.device)
-    similarity = (z @ z.T / temperature).masked_fill(itself, torch.finfo(z.dtype).min)  # A(i): all but i
+    similarity = z @ z.T / temperature
+    similarity = similarity.masked_fill(itself, torch.finfo(similarity.dtype).min)  # A(i): all but i
     log_probability = similarity.log_softmax(dim=1)
     positive = (labels[:, None] == labels[None, :]) & ~itself  # P(i): the others of i's class
     per_anchor = -log_probability.where(positive, 0).sum(1) / positive.sum(1).clamp(min=1)

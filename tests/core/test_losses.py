@@ -41,6 +41,13 @@ def test_contrastive_without_positives_is_zero_with_a_zero_gradient(count):
     assert loss == 0 and (embeddings.grad == 0).all()
 
 
+def test_contrastive_works_under_autocast():
+    embeddings, labels = random(6, 4).float(), torch.arange(6) % 2
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = losses.supervised_contrastive(embeddings, labels, 0.3)
+    assert rounded.item() == approx(losses.supervised_contrastive(embeddings, labels, 0.3).item(), rel=0.02)
+
+
 def test_clip_order_at_chance():
     assert losses.clip_order(torch.zeros(2, 6), torch.tensor([0, 5])).item() == approx(math.log(6))
 
