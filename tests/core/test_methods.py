@@ -1,4 +1,5 @@
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from midar_lib.training.evaluation import Evaluation, count_confusions
 from midar_lib.training.recipe import Recipe
 
 SMALL = models.Architecture("tsm", "small", classes=4, frames=2, dropout=0.0)
+METHODS_AND_KINDS = [(name, kind) for name, method in METHODS.items() for kind in method.kinds]
 
 
 @pytest.fixture
@@ -31,9 +33,7 @@ def built(name, **options):
     return method
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"), [(name, kind) for name, method in METHODS.items() for kind in method.kinds]
-)
+@pytest.mark.parametrize(("name", "kind"), METHODS_AND_KINDS)
 def test_every_method_trains_on_every_kind_that_it_names(name, kind):
     data = toy_kitchens(kind, per_class=(1, 1, 1))
     run = midar_lib.train(name, data, ["D1", "D2"], epochs=2, batch_size=4, frames=3)
@@ -161,3 +161,19 @@ def test_miou_and_mean_class_accuracy_match_scikit_learn():
     assert result.miou == approx(100 * jaccard_score(true, predicted, labels=range(4), average="macro"))
     assert result.macc == approx(100 * recall_score(true, predicted, labels=range(4), average="macro"))
     assert result.accuracy == approx(100 * (true == predicted).double().mean().item())
+
+
+# Mixup and MixStyle draw from a Beta distribution, which the meta device lacks.
+@pytest.mark.parametrize(("name", "kind"), [case for case in METHODS_AND_KINDS if "mix" not in case[0]])
+def test_a_step_stays_on_its_device_and_never_reads_a_value(name, kind):
+    """A tensor on the meta device has no values to wait for, and cannot be mixed with one on the CPU."""
+    recipe = Recipe.of(name, toy_kitchens(kind, per_class=(1, 1, 1)), ["D1", "D2"], frames=3)
+    teachers = {teacher: models.build(recipe.architecture).to("meta") for teacher in recipe.teachers}
+    method = recipe.method(Task(recipe.architecture, recipe.sources, teachers=teachers)).to("meta")
+    for network in (*teachers.values(), *method.modules()):
+        network.reduced_precision = nullcontext  # autocast does not know this device
+    rng, device = np.random.default_rng(0), torch.device("meta")
+    [batch] = batches.training_batches(
+        recipe.training, recipe.settings, method.stages()[0], 1, 2, rng, device
+    )
+    assert {term.device for term in method.losses(batch).values()} == {device}
