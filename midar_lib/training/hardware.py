@@ -21,7 +21,7 @@ from midar_lib.training.settings import Settings
 
 AnyModule = TypeVar("AnyModule", bound=nn.Module)
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-COMPILE_FROM = 5000  # steps: a minute of compiling is then at most a few percent of the run
+COMPILE_FROM = 5000  # steps; a shorter run is unlikely to repay the compiling
 
 
 @dataclass(frozen=True)
