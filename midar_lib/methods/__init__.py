@@ -13,6 +13,7 @@ from midar_lib.methods.domain_rivals import (
 from midar_lib.methods.jigsaw import EISNet, JiGen
 from midar_lib.methods.lfme import LFME, FreeLunch
 from midar_lib.methods.mixing import MixStyle, Mixup
+from midar_lib.methods.plus import LFMEPlus, MidarPlus
 from midar_lib.methods.rada import RADA
 from midar_lib.methods.student import Student
 from midar_lib.methods.teachers import ColorTeacher, InvariantTeacher, Naive, OrderTeacher, TemporalTeacher
@@ -56,4 +57,6 @@ METHODS: dict[str, type[Method]] = {
     "irm": IRM,
     "vrex": VREx,
     "groupdro": GroupDRO,
+    "midar-plus": MidarPlus,
+    "lfme-plus": LFMEPlus,
 }

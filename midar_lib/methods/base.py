@@ -25,6 +25,7 @@ class Task:
     pretext_ratio: float = 0.0
     backbone_weights: Mapping[str, Tensor] | None = None
     teachers: Mapping[str, models.Network] = field(default_factory=dict)  # frozen, on the device
+    classes: tuple[str, ...] = ()  # their names, in the order of the labels
 
     def new_network(self) -> models.Network:
         """A fresh network, from ImageNet where the settings ask for it."""

@@ -81,7 +81,9 @@ class Run:
         teachers = dict.fromkeys(
             self.record["teachers"], self.network()
         )  # stand-ins: only their number counts
-        task = Task(self.architecture, self.sources, self.record["steps"], teachers=teachers)
+        task = Task(
+            self.architecture, self.sources, self.record["steps"], teachers=teachers, classes=self.classes
+        )
         built = (method or METHODS[self.name])(task, **self.record["options"])
         built.load_state_dict(self.weights)
         built.task = replace(task, teachers={})

@@ -81,6 +81,7 @@ def _train(recipe: Recipe, teachers: dict[str, Run], watch: Watcher | None, prog
         settings.pretext_ratio,
         pretrained.backbone_weights(settings),
         {name: hardware.freeze(run.network()) for name, run in teachers.items()},
+        recipe.data.classes,
     )
     torch.manual_seed(recipe.seed)
     method = recipe.method(task, **recipe.options)

@@ -4,7 +4,7 @@ from midar_lib.data.toy.actions import VERBS
 from midar_lib.data.toy.camera import render_clip, render_still
 from midar_lib.data.toy.dataset import STILL_VERBS, toy_kitchens
 from midar_lib.data.toy.drawing import PARTS
-from midar_lib.data.toy.kitchens import BACKGROUNDS, KITCHENS, Kitchen, single_shifts
+from midar_lib.data.toy.kitchens import BACKGROUNDS, KITCHENS, Kitchen, random_kitchens, single_shifts
 
 __all__ = [
     "BACKGROUNDS",
@@ -13,6 +13,7 @@ __all__ = [
     "STILL_VERBS",
     "VERBS",
     "Kitchen",
+    "random_kitchens",
     "render_clip",
     "render_still",
     "single_shifts",

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from numbers import Real
 
+import numpy as np
+
 from midar_lib.errors import SettingError, require_known
 
 BACKGROUNDS = ("plain", "tiles", "stripes", "dots", "bricks", "shelves")
@@ -40,6 +42,18 @@ KITCHENS = {
     "D2": Kitchen(hue=143, warmth=0.25, light=0.96, speed=1.6, background="stripes", shake=0.4),
     "D3": Kitchen(hue=210, warmth=0.22, light=0.9, speed=0.6, background="shelves", shake=0.8),
 }
+
+
+def random_kitchens(seed: int, count: int) -> dict[str, Kitchen]:
+    """Fresh kitchens K1, K2, ... from the whole of RANGES, to try ideas on without a look at D1 to D3."""
+    rng = np.random.default_rng(seed)
+    return {
+        f"K{number}": Kitchen(
+            background=BACKGROUNDS[rng.integers(len(BACKGROUNDS))],
+            **{name: rng.uniform(low, high) for name, (low, high) in RANGES.items()},
+        )
+        for number in range(1, count + 1)
+    }
 
 
 def single_shifts(source: Kitchen, target: Kitchen) -> dict[str, Kitchen]:

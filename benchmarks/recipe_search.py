@@ -1,0 +1,83 @@
+"""Find a recipe on fresh toy kitchens: try one change at a time, and keep it if it earns a point.
+
+python benchmarks/recipe_search.py midar-plus records.csv
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import midar_lib
+from midar_lib import text
+from midar_lib.data.toy import random_kitchens, toy_kitchens
+from midar_lib.experiments import results
+from midar_lib.methods.plus import SwappingTeacher
+
+EARNS = 1.0  # points on the unseen kitchens, over the recipe so far
+CHANGES: dict[str, dict[str, dict[str, Any]]] = {
+    "midar-plus": {
+        "average the weights": {"average": True},
+        "the color teacher's views": {"color": "teacher"},
+        "the temporal teacher's views": {"time": "teacher"},
+        "temporal views that swap labels": {"time": "swap"},
+        "a temporal teacher that swaps labels": {"teachers": ("color", SwappingTeacher, "order")},
+        "a gate for each clip": {"gate": True},
+        "a projector for each teacher": {"projectors": True},
+        "teachers guide as experts": {"guidance": True},
+        "teachers see the plain colors": {"plain_teachers": True},
+        "mixed clips": {"mixed": True},
+        "stronger color jitter": {"color": "strong"},
+        "random filters": {"filters": True},
+    },
+    "lfme-plus": {
+        "average the weights": {"average": True},
+        "stronger color jitter": {"strong": True},
+        "random filters": {"filters": True},
+        "experts see the plain colors": {"plain_experts": True},
+        "experts start ahead": {"head_start": 0.5},
+        "mixed images": {"mixed": True},
+        "ten times the guidance": {"guidance_weight": 10.0},
+    },
+}
+
+
+def tried(method: str, video: bool, **settings: Any) -> pd.DataFrame:
+    """Each seed draws its own kitchens: one or two sources, and four that stay unseen."""
+    sources, seeds = (["K1"], range(6)) if video else (["K1", "K2"], range(8))
+    if not video:  # DomainBed's rate is constant, and averaging matters less under one that decays
+        settings |= {"schedule": "constant", "lr": 0.003, "epochs": 30}
+    rows = []
+    for seed in seeds:
+        kitchens = random_kitchens(seed, len(sources) + 4)
+        data = toy_kitchens("video" if video else "image", kitchens, seed=100 + seed)
+        run = midar_lib.train(method, data, sources, seed=seed, snapshots=False, **settings)
+        rows.append(results.scores(run, data))
+    return pd.concat(rows, ignore_index=True)
+
+
+def search(method: str, out: Path) -> None:
+    video, paper = method == "midar-plus", method.removesuffix("-plus")
+    tables: list[pd.DataFrame] = []
+
+    def record(name: str, scores: pd.DataFrame, to_beat: float = 0.0) -> float:
+        mean = scores.accuracy[results.is_unseen(scores)].mean()
+        tables.append(scores.assign(method=name, kept=mean >= to_beat))
+        text.write_csv(pd.concat(tables).round(4), out)
+        by_seed = scores[results.is_unseen(scores)].groupby("seed").accuracy.mean().round().tolist()
+        print(f"{name}: {mean:.1f} {by_seed}", flush=True)
+        return mean
+
+    record("baseline", tried("baseline", video))
+    recipe: dict[str, Any] = {}
+    best = record(paper, tried(paper, video))
+    for name, change in CHANGES[method].items():
+        mean = record(name, tried(method, video, **recipe | change), best + EARNS)
+        if mean >= best + EARNS:
+            recipe, best = recipe | change, mean
+    print(recipe)
+
+
+if __name__ == "__main__":
+    search(sys.argv[1], Path(sys.argv[2]))
