@@ -14,7 +14,7 @@ import numpy as np
 from midar_lib import fingerprint, models
 from midar_lib.data.dataset import Dataset, Samples
 from midar_lib.errors import SettingError, require_known
-from midar_lib.methods import METHODS, Method
+from midar_lib.methods import METHODS, Method, Task
 from midar_lib.models.backbones import FEATURE_WIDTH
 from midar_lib.storage import digest, home
 from midar_lib.training import folder, loop, pretrained
@@ -222,7 +222,7 @@ class Recipe:
 
     def _code_fingerprint(self) -> str:
         try:
-            return fingerprint.of_code(self.method, loop.fit, self.options)
+            return fingerprint.of_code(self.method, Task, loop.fit, self.options)
         except fingerprint.Opaque as reason:
             log.info(
                 "%s depends on %s, which cannot be fingerprinted: it trains afresh each time.",

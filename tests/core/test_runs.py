@@ -92,6 +92,17 @@ def test_a_replaced_loss_retrains_what_uses_it_and_nothing_else(tiny, monkeypatc
     assert [Recipe.of(name, tiny).path == path for name, path in before.items()] == [True, False, False]
 
 
+@pytest.mark.parametrize(
+    "edited",
+    ["models.TSM.forward", "models.shift.temporal_shift", "models.blocks.Block.forward", "models.build"],
+)
+def test_an_edited_network_retrains(tiny, monkeypatch, edited):
+    before = Recipe.of("baseline", tiny).path
+    assert Recipe.of("baseline", tiny).path == before
+    monkeypatch.setattr(f"midar_lib.{edited}", lambda *anything: None)
+    assert Recipe.of("baseline", tiny).path != before
+
+
 def test_a_class_from_a_cell_is_named_by_its_code_and_what_it_reads(tiny):
     def path(source, amount):
         return Recipe.of(defined_in_a_cell(source, AMOUNT=amount), tiny).path
