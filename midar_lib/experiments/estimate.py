@@ -13,8 +13,6 @@ from midar_lib.training import folder
 from midar_lib.training.hardware import Hardware
 from midar_lib.training.recipe import Recipe
 
-# Times that a step sends its batch forwards and backwards through a network. Forwards alone is a third.
-PASSES = {"color": 2, "temporal": 2, "naive": 4, "order": 4, "lfme": 2, "eisnet": 4 / 3, "rada": 3}
 PROBE_PIXELS = {"cpu": 2**18, "cuda": 2**22}  # in the timed batch, unless two samples are more
 
 
@@ -50,9 +48,15 @@ def _measured_step(stored: list[Recipe]) -> float:
 
 
 def passes(recipe: Recipe) -> float:
+    """Times that a run sends a batch forwards and backwards, for each of its steps. Ascents aside."""
     if recipe.name == "order" and recipe.settings.pretext_ratio:
         return 1 + 3 * recipe.settings.pretext_ratio
-    return PASSES.get(recipe.name, 1) + len(recipe.teachers) / 3
+    return recipe.method.passes + len(recipe.teachers) / 3
+
+
+def ascent_passes(recipe: Recipe) -> float:
+    """RADA's: once forwards; then each ascent of two copies goes forwards, and back to the pixels alone."""
+    return 1 / 3 + 2 * recipe.options["ascent_steps"] * 2 / 3 if recipe.name == "rada" else 0.0
 
 
 def derived_step(recipe: Recipe) -> float:
@@ -60,9 +64,8 @@ def derived_step(recipe: Recipe) -> float:
     settings, samples = recipe.settings, recipe.length.batch_size * len(recipe.sources)
     hardware = Hardware.choose(settings.precision)
     seconds = passes(recipe) * _timed_pass(recipe.architecture, settings.size, samples, hardware)
-    if recipe.name == "rada":  # its ascents are in full precision, and need no gradients of the weights
+    if ascents := ascent_passes(recipe):  # they are in full precision
         in_full = replace(hardware, precision=torch.float32)
-        ascents = 1 / 3 + 2 * recipe.options["ascent_steps"] * 2 / 3
         seconds += ascents * _timed_pass(recipe.architecture, settings.size, samples, in_full)
     return seconds * (4 / 3 if settings.recompute else 1)
 

@@ -70,6 +70,7 @@ class Method(nn.Module):
     views: ClassVar[tuple[Sampler, ...]] = (segment_positions,)
     default_teachers: ClassVar[tuple[str, ...]] = ()
     paper_lr: ClassVar[float | None] = None  # on video, where it is not the paper's usual rate
+    passes: ClassVar[float] = 1  # of a batch forwards and backwards in a step; forwards alone is a third
 
     def __init__(self, task: Task) -> None:
         super().__init__()

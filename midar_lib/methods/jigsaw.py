@@ -76,6 +76,7 @@ class EISNet(JiGen):
     """JiGen, and a triplet loss against a queue of embeddings from a slowly following copy."""
 
     paper_lr = 0.0075
+    passes = 4 / 3
     queue: Tensor
     queue_labels: Tensor
 

@@ -16,6 +16,7 @@ class LFME(Method):
 
     kinds = ("video", "image", "segmentation")
     min_sources = 2
+    passes = 2
 
     def __init__(
         self,

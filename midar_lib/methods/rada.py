@@ -30,6 +30,7 @@ class RADA(Method):
     kinds = ("video",)
     family = "apn"
     paper_lr = 0.001
+    passes = 3
     network: APN
 
     def __init__(self, task: Task, *, ascent_steps: int = 5, ascent_rate: float = 1.0) -> None:

@@ -16,6 +16,7 @@ class InvariantTeacher(Method):
     """Learns to ignore whatever `perturb` changes: two perturbed views, cross-entropy and Eq. 1."""
 
     views = (segment_positions, segment_positions)
+    passes = 2
 
     def __init__(self, task: Task, *, temperature: float = 0.3, contrastive: bool = True) -> None:
         super().__init__(task)
@@ -51,6 +52,7 @@ class OrderTeacher(Method):
     """Learns to put three shuffled clips of an action in order (Eq. 2): beside classifying, or before it."""
 
     kinds = ("video",)
+    passes = 1 + ORDER_CLIPS
     orders: Tensor
 
     def __init__(self, task: Task) -> None:
@@ -88,6 +90,7 @@ class Naive(Method):
 
     kinds = ("video",)
     views = (segment_positions, segment_positions)
+    passes = 4
 
     def __init__(self, task: Task, *, temperature: float = 0.3) -> None:
         super().__init__(task)
