@@ -12,8 +12,9 @@ from midar_lib.methods.domain_rivals import (
 )
 from midar_lib.methods.jigsaw import EISNet, JiGen
 from midar_lib.methods.lfme import LFME, FreeLunch
+from midar_lib.methods.lfme_plus import LFMEControl, LFMEPlus
 from midar_lib.methods.mixing import MixStyle, Mixup
-from midar_lib.methods.plus import LFMEPlus, MidarPlus
+from midar_lib.methods.plus import MidarPlus
 from midar_lib.methods.rada import RADA
 from midar_lib.methods.student import Student
 from midar_lib.methods.teachers import ColorTeacher, InvariantTeacher, Naive, OrderTeacher, TemporalTeacher
@@ -59,4 +60,5 @@ METHODS: dict[str, type[Method]] = {
     "groupdro": GroupDRO,
     "midar-plus": MidarPlus,
     "lfme-plus": LFMEPlus,
+    "lfme-control": LFMEControl,
 }

@@ -37,6 +37,11 @@ class LFME(Method):
         outputs = [expert(own) for expert, own in zip(self.experts, self.by_source(clips), strict=True)]
         return Output(*map(torch.cat, zip(*outputs, strict=True)))
 
+    def expert_loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The sum of each expert's cross-entropy on its own domain."""
+        each = map(losses.cross_entropy, self.by_source(logits), self.by_source(labels))
+        return torch.stack(list(each)).sum()
+
     def losses(self, batch: Batch) -> Losses:
         target, expert = self.network(batch.clips), self.ask_experts(batch.clips)
         expert_probs = expert.logits.detach().softmax(dim=1)
@@ -47,11 +52,10 @@ class LFME(Method):
             guidance = losses.expert_guidance(target.logits, expert.logits, batch.labels)
         else:
             guidance = losses.expert_guidance(target.features, expert.features)
-        each_expert = map(losses.cross_entropy, self.by_source(expert.logits), self.by_source(batch.labels))
         return {
             "cross-entropy": losses.cross_entropy(target.logits, batch.labels),
             "guidance": self.guidance_weight * guidance,
-            "experts": torch.stack(list(each_expert)).sum(),
+            "experts": self.expert_loss(expert.logits, batch.labels),
         }
 
 

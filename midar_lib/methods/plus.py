@@ -8,8 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from midar_lib import augment, losses
-from midar_lib.methods.base import Batch, Losses, Method, Stage, Task
-from midar_lib.methods.lfme import LFME
+from midar_lib.methods.base import Batch, Losses, Method, Task
 from midar_lib.methods.mixing import blend, draw_blends
 from midar_lib.methods.student import Student
 from midar_lib.methods.teachers import TemporalTeacher
@@ -138,57 +137,4 @@ class MidarPlus(Averaged, Student):
             "outputs": losses.expert_guidance(student.logits, target)
             if self.guidance
             else losses.output_distillation(target, student.logits),
-        }
-
-
-class LFMEPlus(Averaged, LFME):
-    kinds = ("video", "image")
-
-    def __init__(
-        self,
-        task: Task,
-        *,
-        guidance_weight: float = 1.0,
-        average: bool = False,
-        strong: bool = False,
-        filters: bool = False,
-        head_start: float = 0.0,
-        plain_experts: bool = False,
-        mixed: bool = False,
-    ) -> None:
-        super().__init__(task, guidance_weight=guidance_weight)
-        self.strong, self.filters, self.head_start = strong, filters, head_start
-        self.plain_experts, self.mixed = plain_experts, mixed
-        self.start_averaging(average)
-        self.ahead = False
-
-    def clipped_together(self) -> list[nn.Module]:
-        return [self.learner, *self.experts]
-
-    def stages(self) -> list[Stage]:
-        ahead = [Stage("experts", stretch=self.head_start, scored=False)] if self.head_start else []
-        return [*ahead, Stage()]
-
-    def after_step(self) -> None:
-        if not self.ahead:
-            super().after_step()
-
-    def losses(self, batch: Batch) -> Losses:
-        self.ahead = batch.stage == "experts"
-        clips = strong_color(batch.clips) if self.strong else batch.clips
-        clips = random_filter(clips) if self.filters else clips
-        expert = self.ask_experts(batch.clips if self.plain_experts else clips)
-        each_expert = map(losses.cross_entropy, self.by_source(expert.logits), self.by_source(batch.labels))
-        terms = {"experts": torch.stack(list(each_expert)).sum()}
-        if self.ahead:
-            return terms
-        probs = expert.logits.detach().softmax(dim=1)
-        truth = F.one_hot(batch.labels, probs.shape[1]).float()
-        if self.mixed:
-            partners, shares = draw_blends(clips, 0.2)
-            clips, probs, truth = (blend(values, partners, shares) for values in (clips, probs, truth))
-        logits = self.learner(clips).logits
-        return terms | {
-            "cross-entropy": F.cross_entropy(logits, truth),
-            "guidance": self.guidance_weight * losses.expert_guidance(logits, probs),
         }
