@@ -16,6 +16,7 @@ from midar_lib.experiments import results
 from midar_lib.methods.plus import SwappingTeacher
 
 EARNS = 1.0  # points on the unseen kitchens, over the recipe so far
+CHEAPER = {"no order teacher"}  # these need only not lose
 CHANGES: dict[str, dict[str, dict[str, Any]]] = {
     "midar-plus": {
         "average the weights": {"average": True},
@@ -30,6 +31,8 @@ CHANGES: dict[str, dict[str, dict[str, Any]]] = {
         "mixed clips": {"mixed": True},
         "stronger color jitter": {"color": "strong"},
         "random filters": {"filters": True},
+        "no order teacher": {"teachers": ("color", SwappingTeacher)},
+        "average the weights, again": {"average": True},
     },
     "lfme-plus": {
         "average the weights": {"average": True},
@@ -73,8 +76,9 @@ def search(method: str, out: Path) -> None:
     recipe: dict[str, Any] = {}
     best = record(paper, tried(paper, video))
     for name, change in CHANGES[method].items():
-        mean = record(name, tried(method, video, **recipe | change), best + EARNS)
-        if mean >= best + EARNS:
+        to_beat = best + EARNS * (name not in CHEAPER)
+        mean = record(name, tried(method, video, **recipe | change), to_beat)
+        if mean >= to_beat:
             recipe, best = recipe | change, mean
     print(recipe)
 
