@@ -1,6 +1,8 @@
 """Find a recipe on fresh toy kitchens: try one change at a time, and keep it if it earns a point.
 
 python benchmarks/recipe_search.py midar-plus records.csv
+
+CHANGES holds those that were kept. To try another, give the method a switch and add a line.
 """
 
 import sys
@@ -13,35 +15,26 @@ import midar_lib
 from midar_lib import text
 from midar_lib.data.toy import random_kitchens, toy_kitchens
 from midar_lib.experiments import results
-from midar_lib.methods.plus import SwappingTeacher
 
 EARNS = 1.0  # points on the unseen kitchens, over the recipe so far
 CHEAPER = {"no order teacher"}  # these need only not lose
+AS_THE_PAPER: dict[str, dict[str, Any]] = {
+    "midar-plus": dict.fromkeys(("color_views", "time_views", "gate", "plain_teachers"), False)
+    | {"teachers": "color,temporal,order"},
+    "lfme-plus": {"average": False, "head_start": False},
+}
 CHANGES: dict[str, dict[str, dict[str, Any]]] = {
     "midar-plus": {
-        "average the weights": {"average": True},
-        "the color teacher's views": {"color": "teacher"},
-        "the temporal teacher's views": {"time": "teacher"},
-        "temporal views that swap labels": {"time": "swap"},
-        "a temporal teacher that swaps labels": {"teachers": ("color", SwappingTeacher, "order")},
+        "the color teacher's views": {"color_views": True},
+        "temporal views that swap labels": {"time_views": True},
+        "a temporal teacher that swaps labels": {"teachers": "color,temporal-swap,order"},
         "a gate for each clip": {"gate": True},
-        "a projector for each teacher": {"projectors": True},
-        "teachers guide as experts": {"guidance": True},
         "teachers see the plain colors": {"plain_teachers": True},
-        "mixed clips": {"mixed": True},
-        "stronger color jitter": {"color": "strong"},
-        "random filters": {"filters": True},
-        "no order teacher": {"teachers": ("color", SwappingTeacher)},
-        "average the weights, again": {"average": True},
+        "no order teacher": {"teachers": "color,temporal-swap"},
     },
     "lfme-plus": {
         "average the weights": {"average": True},
-        "stronger color jitter": {"strong": True},
-        "random filters": {"filters": True},
-        "experts see the plain colors": {"plain_experts": True},
-        "experts start ahead": {"head_start": 0.5},
-        "mixed images": {"mixed": True},
-        "ten times the guidance": {"guidance_weight": 10.0},
+        "experts start ahead": {"head_start": True},
     },
 }
 
@@ -73,7 +66,7 @@ def search(method: str, out: Path) -> None:
         return mean
 
     record("baseline", tried("baseline", video))
-    recipe: dict[str, Any] = {}
+    recipe = AS_THE_PAPER[method]
     best = record(paper, tried(paper, video))
     for name, change in CHANGES[method].items():
         to_beat = best + EARNS * (name not in CHEAPER)

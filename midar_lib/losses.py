@@ -117,6 +117,26 @@ def covariance(features: Tensor) -> Tensor:
     return centred.mT @ centred / (features.shape[-2] - 1)
 
 
+# Beyond the paper: midar-plus weighs the teachers anew for each clip
+
+
+def gate(teacher_probs: Tensor, labels: Tensor) -> Tensor:
+    """Weights in proportion to each teacher's probability for the true class: (teachers, B)."""
+    true = teacher_probs.take_along_dim(labels[None, :, None], dim=2)[..., 0]
+    return F.normalize(true + 1e-6, p=1, dim=0)  # equal where every teacher gives it 0
+
+
+def gated_mixture(teacher_probs: Tensor, weights: Tensor) -> Tensor:
+    """Eq. 5 with the gate's weights. teacher_probs (teachers, B, K), weights (teachers, B) -> (B, K)."""
+    return (weights[..., None] * teacher_probs).sum(dim=0)
+
+
+def gated_feature_distillation(student: Tensor, teachers: Tensor, weights: Tensor) -> Tensor:
+    """Eq. 3 with the gate's weights (teachers, B). Equal weights give Eq. 3 itself."""
+    errors = (student - teachers).square().mean(dim=2)
+    return (len(teachers) * weights * errors).mean(dim=1).sum()
+
+
 # LFME
 
 

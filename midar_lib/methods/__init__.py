@@ -13,8 +13,9 @@ from midar_lib.methods.domain_rivals import (
 from midar_lib.methods.jigsaw import EISNet, JiGen
 from midar_lib.methods.lfme import LFME, FreeLunch
 from midar_lib.methods.lfme_plus import LFMEControl, LFMEPlus
+from midar_lib.methods.midar_plus import MidarControl, MidarPlus
 from midar_lib.methods.mixing import MixStyle, Mixup
-from midar_lib.methods.plus import MidarPlus
+from midar_lib.methods.opposites import SwappingTeacher
 from midar_lib.methods.rada import RADA
 from midar_lib.methods.student import Student
 from midar_lib.methods.teachers import ColorTeacher, InvariantTeacher, Naive, OrderTeacher, TemporalTeacher
@@ -58,7 +59,9 @@ METHODS: dict[str, type[Method]] = {
     "irm": IRM,
     "vrex": VREx,
     "groupdro": GroupDRO,
+    "temporal-swap": SwappingTeacher,
     "midar-plus": MidarPlus,
+    "midar-control": MidarControl,
     "lfme-plus": LFMEPlus,
     "lfme-control": LFMEControl,
 }

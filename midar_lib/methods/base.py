@@ -78,6 +78,10 @@ class Method(nn.Module):
         self.network = task.new_network()  # the one that predicts
         self.notes: dict[str, Tensor] = {}  # set in `losses`; the history gets each one's mean
 
+    @classmethod
+    def check(cls, classes: tuple[str, ...], options: Mapping[str, Any]) -> None:
+        """Refuse settings that do not fit the data, before anything trains."""
+
     def losses(self, batch: Batch) -> Losses:
         """The terms to minimise. The loop sums them and logs each by name."""
         raise NotImplementedError

@@ -27,8 +27,10 @@ class InvariantTeacher(Method):
         raise NotImplementedError
 
     def losses(self, batch: Batch) -> Losses:
-        output = self.network(self.perturb(batch.views.flatten(0, 1)))
-        labels = batch.labels.repeat(2)
+        return self.view_losses(self.perturb(batch.views.flatten(0, 1)), batch.labels.repeat(2))
+
+    def view_losses(self, views: Tensor, labels: Tensor) -> Losses:
+        output = self.network(views)
         terms = {"cross-entropy": losses.cross_entropy(output.logits, labels)}
         if self.contrastive:
             embeddings = self.projector(output.features)

@@ -138,6 +138,7 @@ class Recipe:
                 f"{self.name} needs {self.method.min_sources} or more source domains, and got "
                 f"{', '.join(self.sources) or 'none'}. Name more, or try free-lunch, which needs only one."
             )
+        self.method.check(self.data.classes, self.options)
         for name, teacher in self.teachers.items():
             if isinstance(teacher, Run):
                 self._check_teacher(name, teacher)

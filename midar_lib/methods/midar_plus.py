@@ -1,0 +1,77 @@
+"""MIDAR with the changes that earned a place on fresh toy kitchens, and its control."""
+
+from torch import Tensor
+
+from midar_lib import augment, losses
+from midar_lib.methods.base import Batch, Losses, Stage, Task
+from midar_lib.methods.opposites import KnowsOpposites, SwappingTeacher, jitter_time
+from midar_lib.methods.student import Student
+from midar_lib.methods.teachers import ColorTeacher
+
+
+def jitter_half(batch: Batch, opposite: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Each clip gets a temporal view with p = 0.5. Returns the clips and their labels."""
+    clips, labels = jitter_time(batch.clips, batch.labels, opposite)
+    chosen = augment.uniform(clips) < 0.5
+    return clips.where(augment.per_clip(chosen), batch.clips), labels.where(chosen, batch.labels)
+
+
+class MidarPlus(KnowsOpposites, Student):
+    """The student sees its teachers' views, and follows on each clip the teachers that are right about it."""
+
+    default_teachers = ("color", "temporal-swap")
+
+    def __init__(
+        self,
+        task: Task,
+        *,
+        color_views: bool = True,
+        time_views: bool = True,
+        gate: bool = True,
+        plain_teachers: bool = True,
+        opposites: str = "auto",
+    ) -> None:
+        super().__init__(task)
+        self.color_views, self.time_views = color_views, time_views
+        self.gate, self.plain_teachers = gate, plain_teachers
+        self.pair_up(opposites)
+
+    def losses(self, batch: Batch) -> Losses:
+        plain, labels = jitter_half(batch, self.opposite) if self.time_views else (batch.clips, batch.labels)
+        clips = augment.color_jitter(plain) if self.color_views else plain
+        teacher_probs, teacher_features = self.ask_teachers(plain if self.plain_teachers else clips)
+        student = self.network(clips)
+        if self.gate:
+            weights = losses.gate(teacher_probs, labels)
+            target = losses.gated_mixture(teacher_probs, weights)
+            features = losses.gated_feature_distillation(student.features, teacher_features, weights)
+            for name, weight in zip(self.task.teachers, weights.mean(dim=1), strict=True):
+                self.notes[f"weight {name}"] = weight
+        else:
+            target = self.mix(teacher_probs, labels)
+            features = losses.feature_distillation(student.features, teacher_features)
+        return {
+            "cross-entropy": losses.cross_entropy(student.logits, labels),
+            "features": features,
+            "outputs": losses.output_distillation(target, student.logits),
+        }
+
+
+class MidarControl(KnowsOpposites):
+    """No teachers: a baseline on the same views, for as many passes as `midar-plus` and its teachers."""
+
+    kinds = MidarPlus.kinds
+    # Each teacher trains, and then goes forwards in every step of the student.
+    passes = MidarPlus.passes + sum(teacher.passes + 1 / 3 for teacher in (ColorTeacher, SwappingTeacher))
+
+    def __init__(self, task: Task, *, opposites: str = "auto") -> None:
+        super().__init__(task)
+        self.pair_up(opposites)
+
+    def stages(self) -> list[Stage]:
+        return [Stage(stretch=self.passes)]
+
+    def losses(self, batch: Batch) -> Losses:
+        clips, labels = jitter_half(batch, self.opposite)
+        logits = self.network(augment.color_jitter(clips)).logits
+        return {"cross-entropy": losses.cross_entropy(logits, labels)}
