@@ -41,16 +41,17 @@ def results_figure(results: pd.DataFrame) -> Figure:
 
 
 def alpha_figure(weights: pd.DataFrame) -> Figure:
-    """Each teacher's weight through training: a panel for each source, a line for each seed."""
-    colors, sources = palette(weights.teacher), list(weights.source.unique())
-    figure = new_figure()
-    for axes, source in zip(
-        figure.subplots(1, len(sources), sharey=True, squeeze=False)[0], sources, strict=True
-    ):
-        axes.axhline(1 / len(colors), color="black", linestyle=":", linewidth=1)
-        for (teacher, *_), path in weights[weights.source == source].groupby(["teacher", "method", "seed"]):
+    """Each teacher's weight through training: a panel for each student and source, a line for each seed."""
+    colors = palette(weights.teacher)
+    students, sources = list(weights.method.unique()), list(weights.source.unique())
+    figure = new_figure(height=0.8 + 2.4 * len(students))
+    panels = figure.subplots(len(students), len(sources), sharey=True, squeeze=False)
+    for (student, source), its_weights in weights.groupby(["method", "source"]):
+        axes = panels[students.index(student), sources.index(source)]
+        axes.axhline(1 / its_weights.teacher.nunique(), color="black", linestyle=":", linewidth=1)
+        for (teacher, _), path in its_weights.groupby(["teacher", "seed"]):
             axes.plot(path.epoch, path.weight, color=colors[teacher], marker=".")
-        axes.set(title=f"student on {source}", xlabel="epoch", ylabel="weight, softmax(α)")
+        axes.set(title=f"{student} on {source}", xlabel="epoch", ylabel="teacher's weight")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.label_outer()
     figure.legend(

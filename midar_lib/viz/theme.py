@@ -22,6 +22,11 @@ COLORS = {
     "midar": "#0072B2",
     "lfme": "#D55E00",
     "free-lunch": "#CC79A7",
+    "temporal-swap": "#A6D8F5",
+    "midar-plus": "#003A5C",
+    "lfme-plus": "#7A3600",
+    "midar-control": "#BBBBBB",
+    "lfme-control": "#BBBBBB",
 }
 # For names without a color of their own (from Paul Tol's muted set), so that none looks like a teacher.
 OTHER_COLORS = (
