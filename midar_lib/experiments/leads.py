@@ -21,8 +21,8 @@ def lead(table: pd.DataFrame, method: str, against: str) -> Interval:
 def in_words(interval: Interval) -> str:
     difference, low, high, seeds = interval
     if seeds < 2:
-        return f"{difference:+.1f} (one seed)" if seeds else "not measured"
-    return f"{difference:+.1f} [{low:+.1f}, {high:+.1f}]"
+        return f"{difference:+z.1f} (one seed)" if seeds else "not measured"
+    return f"{difference:+z.1f} [{low:+z.1f}, {high:+z.1f}]"
 
 
 def ladder(search: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """LFME: one expert for each source guides the logits of the one network that is kept."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +16,7 @@ class LFME(Method):
 
     kinds = ("video", "image", "segmentation")
     min_sources = 2
-    passes = 2
+    passes: ClassVar[float] = 2
 
     def __init__(
         self,

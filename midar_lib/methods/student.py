@@ -1,6 +1,6 @@
 """MIDAR's student: it distils any list of frozen teachers (Eq. 6)."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +26,7 @@ class Student(Method):
     """L = cross-entropy + Eq. 3 on features + Eq. 4 on the teachers' outputs, mixed by Eq. 5."""
 
     kinds = ("video",)
-    default_teachers = ("color", "temporal", "order")
+    default_teachers: ClassVar[tuple[str, ...]] = ("color", "temporal", "order")
     paper_lr = 0.005
 
     def __init__(

@@ -35,7 +35,7 @@ def history_figure(name: str, history: pd.DataFrame, epochs: int) -> Figure:
         axes.axhline(1 / weights.shape[1], color=INK, linestyle=":", linewidth=1)
         for teacher, color in palette(weights).items():
             axes.plot(history.epoch, weights[teacher], ".-", color=color, label=teacher)
-        axes.set(title="the teachers' weights", ylabel="softmax(α)", ylim=(0, None))
+        axes.set(title="the teachers' weights", ylabel="weight", ylim=(0, None))
     for axes, corner in zip(panels, ("upper right", "lower right", "lower left"), strict=False):
         axes.set(xlabel="epoch", xlim=(0.5, epochs + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
