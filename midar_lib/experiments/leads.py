@@ -29,7 +29,8 @@ def ladder(search: pd.DataFrame) -> pd.DataFrame:
     """A row for each thing that a search tried, with its lead over the last one kept before it."""
     records, rows, so_far = as_records(search), {}, search.method.iloc[0]
     for change, kept in search.groupby("method", sort=False).kept.first().items():
-        row = {"accuracy": grid(records, str(change)).mean().mean(), "against": so_far, "kept": kept}
-        rows[change] = row | lead(search, str(change), so_far)._asdict()
+        scores = grid(records, str(change))
+        row = {"accuracy": scores.mean().mean(), "against": so_far, "kept": kept}
+        rows[change] = row | paired(scores, grid(records, so_far))._asdict()
         so_far = change if kept else so_far
     return pd.DataFrame.from_dict(rows, orient="index")
