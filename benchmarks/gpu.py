@@ -29,7 +29,7 @@ PARTS = {
     "Toy kitchens": ("-m midar_lib run --source D1", "--method baseline --set steps=2", 80),
     "Against MMAction2": (
         "benchmarks/peer.py --tasks baseline student --steps 5 --tune",
-        "--tasks baseline --size 32 --batch 2 --steps 1",
+        "--tasks baseline --size 32 --batch 2 --steps 1 --rounds 2",
         270,
     ),
     "Memory": ("benchmarks/memory.py", "--tasks baseline --clips 2", 60),

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import torch
-from workload import LEARNING_RATE, SOURCES, Step, Workload, measure, seconds, table_students
+from greenlet import getcurrent, greenlet
+from workload import LEARNING_RATE, SOURCES, Side, Step, Workload, seconds, table_students
 
 from midar_lib import models
 from midar_lib.data import Samples, dataset, load_dataset
@@ -37,30 +39,26 @@ def with_random_weights(
     return method.train()
 
 
-def time_table(
-    recipes: list[Recipe], settings: Settings, endless: list[Samples], work: Workload
-) -> dict[str, float]:
-    """The students take turns, as under `midar reproduce`. The first one keeps the time."""
-    group, result = Group(), dict[str, float]()
+def table_side(recipes: list[Recipe], settings: Settings, endless: list[Samples], work: Workload) -> Side:
+    """The students take turns, as under `midar reproduce`. The last one hands back after each batch."""
+    group, clock = Group(), getcurrent()
 
     def student(recipe: Recipe) -> None:
+        nonlocal paused
         method = with_random_weights(recipe, work.device, ENOUGH, group)
         optimizer, drawn = schedule.new_optimizer(method, settings), (ENOUGH, np.random.default_rng(0))
-        stream = group.batches(0, endless, settings, method.stages()[0], *drawn, work.device, fast.read_ahead)
+        stage = method.stages()[0]
+        for batch in group.batches(0, endless, settings, stage, *drawn, work.device, fast.read_ahead):
+            loop.train_step(method, batch, optimizer, settings.clip_norm)
+            if recipe is recipes[-1]:
+                paused = getcurrent()
+                clock.switch()
 
-        def step() -> None:
-            loop.train_step(method, next(stream), optimizer, settings.clip_norm)
-
-        if recipe is recipes[0]:
-            result.update(measure(step, work))
-        while not result:
-            step()
-
-    group.take_turns([partial(student, recipe) for recipe in recipes])
-    return result | {"rate": len(recipes) * result["rate"]}
+    paused = greenlet(partial(group.take_turns, [partial(student, recipe) for recipe in recipes]))
+    return Side([(1 / len(recipes), lambda: paused.switch())])
 
 
-def time_task(task: str, work: Workload) -> dict[str, float]:
+def side(task: str, work: Workload) -> Side:
     tune_process()  # as the `midar` command does
     dataset.MEMORY_BUDGET = 0  # stream from disk, as a set of EPIC's size does
     sources = SOURCES if task == "lfme" else SOURCES[:1]
@@ -78,11 +76,11 @@ def time_task(task: str, work: Workload) -> dict[str, float]:
         recipes = [
             Recipe.of("midar", data, sources, 0, "paper", **changes | each) for each in table_students()
         ]
-        return time_table(recipes, settings, endless, work)
+        return table_side(recipes, settings, endless, work)
     if task == "evaluation":
         network = fast.for_testing(models.build(recipe.architecture), work.device, stock=True)
         views = batches.testing_batches(endless[0], settings, work.device, fast.read_ahead, work.batch)
-        return measure(lambda: network(next(views)[0]).logits.argmax(dim=1), work)
+        return Side([(1, lambda: network(next(views)[0]).logits.argmax(dim=1))])
 
     method, rng = with_random_weights(recipe, work.device, ENOUGH), np.random.default_rng(0)
     optimizer = schedule.new_optimizer(method, settings)
@@ -93,9 +91,9 @@ def time_task(task: str, work: Workload) -> dict[str, float]:
     def step_on(drawn: Iterator[Batch]) -> Step:
         return lambda: loop.train_step(method, next(drawn), optimizer, settings.clip_norm)
 
-    result = measure(step_on(stream), work)
-    if task == "baseline":  # the lightest step, so the one that waits most
-        ready = iter(2 * work.steps * [next(stream)])
-        without_data = min(seconds(step_on(ready), work.steps) for _ in range(2))
-        result["waiting"] = 1 - result["rate"] * without_data / (work.steps * work.batch)
-    return result
+    def waiting() -> dict[str, float]:
+        steps = step_on(repeat(next(stream))), step_on(stream)
+        without, with_data = np.min([[seconds(step, work.steps) for step in steps] for _ in range(3)], axis=0)
+        return {"waiting": 1 - without / with_data}
+
+    return Side([(1, step_on(stream))], waiting if task == "baseline" else dict)  # it waits most

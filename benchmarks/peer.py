@@ -2,18 +2,15 @@
 
     python benchmarks/peer.py [--csv FILE]
 
-Each measurement runs in a process of its own, one after the other.
+Each side runs in a process of its own, and the sides take turns.
 """
 
 import argparse
-import math
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
@@ -22,6 +19,7 @@ from typing import Any
 
 import pandas as pd
 import torch
+from turns import fresh_process, in_turns, ratio
 from workload import TASKS, Workload, matrix_rate, write_footage
 
 from midar_lib.data import load_dataset
@@ -43,23 +41,11 @@ def install_peer() -> None:
         subprocess.run([*pip, *PEER_PACKAGES.split()], check=True)
 
 
-def _call(module: str, function: str, *arguments: Any) -> dict[str, float]:
-    if sys.platform == "linux":
-        multiprocessing.set_start_method("fork", force=True)  # for the peer's workers, as in a plain script
-    return getattr(import_module(module), function)(*arguments)
+def logit_difference(work: Workload) -> float:
+    return import_module("peer_side").logit_difference(work)
 
 
-def apart(module: str, function: str, *arguments: Any) -> dict[str, float]:
-    """In a fresh process, so that neither side inherits the other's memory or settings."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        try:
-            return process.submit(_call, module, function, *arguments).result()
-        except torch.OutOfMemoryError:
-            print(f"{module} ran out of memory. Try a smaller --batch.")
-            return dict.fromkeys(("rate", "memory", "start-up", "flop"), math.nan)
-
-
-def at_its_best(work: Workload, options: list[str]) -> Workload:
+def at_its_best(work: Workload, options: list[str], rounds: int) -> Workload:
     """The peer keeps each of these options that makes its baseline faster."""
     tries: dict[str, list[dict[str, Any]]] = {
         "workers": [
@@ -69,46 +55,43 @@ def at_its_best(work: Workload, options: list[str]) -> Workload:
         "channels-last": [{"peer_channels_last": True}],
         "compile": [{"peer_compiled": True}],
     }
-    best = 0.0
-    for change in [{}, *(change for option in options for change in tries[option])] if options else ():
-        rate = apart("peer_side", "time_task", "baseline", replace(work, **change), True)["rate"]
-        print(
-            f"The tuned peer, {change or 'plain'}: {rate:.1f} clips/s{', kept' * (rate > best)}", flush=True
-        )
-        if rate > best:
-            work, best = replace(work, **change), rate
+    for change in (change for option in options for change in tries[option]):
+        works = {"without": work, "with": replace(work, **change)}
+        sides = {name: ("peer_side", "baseline", each, True) for name, each in works.items()}
+        rates, _ = in_turns(sides, work, max(2, rounds // 2))
+        is_kept = rates["with"].prod() > rates["without"].prod()
+        print(f"The peer with {change}: {ratio(rates['with'], rates['without'])}{', kept' * int(is_kept)}")
+        work = works["with"] if is_kept else work
     return work
 
 
-def compare(work: Workload, tasks: list[str], options: list[str]) -> pd.DataFrame:
-    difference = apart("peer_side", "logit_difference", work)["difference"]
+def compare(work: Workload, tasks: list[str], options: list[str], rounds: int) -> pd.DataFrame:
+    with fresh_process() as process:
+        difference = process.submit(logit_difference, work).result()
     print(f"From the same weights, the two networks' logits differ by {difference:.1e} of the largest.")
     if not difference < 1e-3:
         sys.exit("The networks do not compute the same function, so there is nothing to compare.")
 
-    work = at_its_best(work, options)
+    work = at_its_best(work, options, rounds)
     peak, rows = matrix_rate(work.device, work.dtype), []
     print(
         f"Here, we and the column peer_bf16 use {work.dtype}. Best matrix product: {peak / 1e12:.2f} TFLOP/s"
     )
     for task in tasks:
         sides = {
-            "ours": apart("our_side", "time_task", task, work),
-            "peer_fp32": apart("peer_side", "time_task", task, work, False),
-            "peer_bf16": apart("peer_side", "time_task", task, work, True),
+            "ours": ("our_side", task, work),
+            "peer_fp32": ("peer_side", task, work, False),
+            "peer_bf16": ("peer_side", task, work, True),
         }
-        ours = sides["ours"]
-        row: dict[str, Any] = {"task": task} | {name: side["rate"] for name, side in sides.items()}
-        row |= {f"x {name[5:]}": ours["rate"] / row[name] for name in ("peer_fp32", "peer_bf16")}
-        row |= {f"GiB {name.removeprefix('peer_')}": side["memory"] for name, side in sides.items()}
-        row |= {
-            "start-up s": ours["start-up"],
-            "% of matrix rate": 100 * ours["rate"] * sides["peer_bf16"]["flop"] / peak,
-        }
-        rows.append(row)
-        if "waiting" in ours:
-            print(f"Reading and augmenting take {100 * ours['waiting']:.1f}% of our baseline step.")
-        print(f"{task}, clips/s:", ", ".join(f"{name} {side['rate']:.1f}" for name, side in sides.items()))
+        rates, notes = in_turns(sides, work, rounds)
+        notes = notes.reindex(["memory", "flop", "waiting"])
+        row: dict[str, Any] = {"task": task} | (1 / (1 / rates).mean()).to_dict()
+        row |= {f"x {name[5:]}": ratio(rates.ours, rates[name]) for name in ("peer_fp32", "peer_bf16")}
+        row |= {f"GiB {name.removeprefix('peer_')}": notes[name].memory for name in sides}
+        rows.append(row | {"% of matrix rate": 100 * row["ours"] * notes.peer_bf16.flop / peak})
+        if task == "baseline":
+            print(f"Reading and augmenting take {notes.ours.waiting:.1%} of our baseline step.")
+        print(f"{task}, clips/s:", ", ".join(f"{name} {row[name]:.2f}" for name in sides), flush=True)
     return pd.DataFrame(rows)
 
 
@@ -125,9 +108,8 @@ def main() -> None:
     # The peer in fp32 needs about a GB for each clip.
     fitting = min(32, torch.cuda.get_device_properties().total_memory // 2**30 // 4 * 2) if on_gpu else 4
     parser.add_argument("--batch", type=int, default=fitting, help="an even number of clips")
-    parser.add_argument(
-        "--steps", type=int, default=20 if on_gpu else 4, help="in each of three timed stretches"
-    )
+    parser.add_argument("--steps", type=int, default=10 if on_gpu else 1, help="in each timed stretch")
+    parser.add_argument("--rounds", type=int, default=5 if on_gpu else 12, help="stretches of each side")
     parser.add_argument("--recompute", action="store_true", help="our side with recompute=true")
     options = ["workers", "channels-last", "compile"]
     parser.add_argument("--tune", nargs="*", choices=options, default=options, help="what to try on the peer")
@@ -140,7 +122,7 @@ def main() -> None:
             Path(folder),
             given.size,
             given.batch,
-            10 if on_gpu else 3,
+            10 if on_gpu else 2,
             given.steps,
             given.recompute,
             cores() * on_gpu,
@@ -152,8 +134,8 @@ def main() -> None:
             f"ResNet-50, 8 frames, {work.size} px, batch {work.batch}; "
             f"{device}, {cores()} cores, torch {torch.__version__}"
         )
-        table = compare(work, given.tasks, given.tune)
-    print("\nClips per second, their ratios, peak memory, and our warm-up and compile time apart:")
+        table = compare(work, given.tasks, given.tune, given.rounds)
+    print("\nClips per second, their ratios with 95% intervals, and peak memory:")
     print(table.to_string(index=False, float_format="%.2f"))
     if given.csv:
         table[["task", "ours", "peer_fp32", "peer_bf16"]].to_csv(given.csv, index=False, float_format="%.3f")

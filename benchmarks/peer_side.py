@@ -3,7 +3,6 @@
 It has no teachers and no LFME, so those are its networks under our loss functions.
 """
 
-import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -27,9 +26,9 @@ from workload import (
     FRAMES,
     LEARNING_RATE,
     SOURCES,
+    Side,
     Step,
     Workload,
-    measure,
     table_students,
 )
 
@@ -173,31 +172,27 @@ def training_step(task: str, work: Workload, bf16: bool, stream: Iterator, taugh
     return step
 
 
-def time_task(task: str, work: Workload, bf16: bool) -> dict[str, float]:
+def side(task: str, work: Workload, bf16: bool) -> Side:
     """In fp32 it is as shipped. In bf16 it also gets the options of `work`."""
     torch.backends.cudnn.benchmark = True
     pinned = work.device.type == "cuda"
     stream = iter(
         DataLoader(Frames(task, work), work.batch, num_workers=work.peer_workers, pin_memory=pinned)
     )
-    if (
-        task == "table"
-    ):  # its students train in turn, so their times add up. Those with as many teachers are alike.
+    if task == "table":  # its students train in turn, and those with as many teachers take equally long
         students = Counter(len(each.get("teachers", range(3))) for each in table_students())
-        found = {
-            count: measure(training_step("student", work, bf16, stream, count), work) for count in students
-        }
-        seconds = sum(students[count] / each["rate"] for count, each in found.items())
-        return found[3] | {"rate": students.total() / seconds, "flop": math.nan}
-    result = measure(training_step(task, work, bf16, stream), work)
-    if bf16:
+        steps = {teachers: training_step("student", work, bf16, stream, teachers) for teachers in students}
+        return Side([(students[teachers] / students.total(), step) for teachers, step in steps.items()])
+
+    def count_operations() -> dict[str, float]:
         with FlopCounterMode(display=False) as counter:
             training_step(task, replace(work, peer_compiled=False), bf16, stream)()
-        result["flop"] = counter.get_total_flops() / work.batch
-    return result
+        return {"flop": counter.get_total_flops() / work.batch}
+
+    return Side([(1, training_step(task, work, bf16, stream))], count_operations if bf16 else dict)
 
 
-def logit_difference(work: Workload) -> dict[str, float]:
+def logit_difference(work: Workload) -> float:
     """With the same weights and clips: the largest difference in logits, over the largest logit."""
     ours, peer = models.TSM(models.Architecture("tsm", "resnet50", CLASSES)), Peer()
     nn.init.normal_(ours.head.weight, std=0.1)
@@ -212,4 +207,4 @@ def logit_difference(work: Workload) -> dict[str, float]:
         peer.load_state_dict(weights | dict(zip(names, ours.state_dict().values(), strict=True)))
         peer.eval()
         found, expected = ours.eval()(clips / 255).logits, peer(clips)[0]
-    return {"difference": float((found - expected).abs().max() / expected.abs().max())}
+    return float((found - expected).abs().max() / expected.abs().max())

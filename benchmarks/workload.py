@@ -34,7 +34,7 @@ class Workload:
     size: int
     batch: int
     warm_up: int
-    steps: int
+    steps: int  # in one stretch
     recompute: bool = False
     peer_workers: int = 0
     peer_channels_last: bool = False
@@ -102,18 +102,18 @@ def seconds(step: Step, repeats: int) -> float:
     return time.perf_counter() - started
 
 
-def measure(step: Step, work: Workload) -> dict[str, float]:
-    """Clips per second in the median of three stretches, and the extra cost of warming up and compiling."""
-    warm_up = seconds(step, work.warm_up)
-    per_step = float(np.median([seconds(step, work.steps) for _ in range(3)])) / work.steps
-    return {
-        "rate": work.batch / per_step,
-        "start-up": max(0.0, warm_up - work.warm_up * per_step),
-        "memory": _peak_memory() / 2**30,
-    }
+@dataclass(frozen=True)
+class Side:
+    """One side of a task, ready to be timed. One network's step takes the sum of share x step."""
+
+    steps: list[tuple[float, Step]]
+    notes: Callable[[], dict[str, float]] = dict  # asked after the timing
+
+    def seconds(self, repeats: int) -> float:
+        return sum(share * seconds(step, repeats) for share, step in self.steps) / repeats
 
 
-def _peak_memory() -> float:
+def peak_memory() -> float:
     """On a GPU, torch's peak. On a CPU, the main process's; the peer's workers are not counted."""
     if torch.cuda.is_available():
         return torch.cuda.max_memory_allocated()
