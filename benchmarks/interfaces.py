@@ -1,4 +1,4 @@
-"""Time the commands around training, as a user meets them, start-up included.
+"""Time the work around training, in commands, Python and a notebook, with start-up included.
 
     python benchmarks/interfaces.py [DATA...]
 
@@ -7,6 +7,7 @@ Besides each DATA, it takes a stand-in for a hundredth of EPIC-KITCHENS: tars of
 
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -15,6 +16,8 @@ import time
 from pathlib import Path
 
 import pandas as pd
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
 from PIL import Image
 from workload import grainy_clip
 
@@ -60,20 +63,34 @@ def write_epic_stand_in(root: Path) -> Path:
     return root
 
 
+def notebook_seconds(code: str) -> float:
+    started = time.perf_counter()
+    NotebookClient(new_notebook(cells=[new_code_cell(code)]), kernel_name="python3").execute()
+    return time.perf_counter() - started
+
+
 def time_commands(data: Path, home: Path) -> dict[str, float]:
     os.environ["MIDAR_HOME"] = str(home)
     row = {"prepare": seconds(*MIDAR, "prepare", data), "prepare again": seconds(*MIDAR, "prepare", data)}
     row["prepared MB"] = sum(file.stat().st_size for file in home.rglob("*")) / 1e6
-    files = sorted(file for file in data.rglob("*") if kind_of(file.name) and "masks" not in file.parts)
-    if files:
-        one_step = (
-            f"import midar_lib; data = midar_lib.load_dataset({str(data)!r}); "
-            "midar_lib.train('baseline', data, data.domains, steps=1, size=64)"
-        )
-        seconds("-c", one_step)
-        predict = (*MIDAR, "predict", next(home.glob("runs/baseline-*")), "--out", home / "masks")
-        row |= {f"predict {count}": seconds(*predict, *files[:count]) for count in (1, 100)}
-    return row
+    folder = data if data.is_dir() else data.parent
+    files = sorted(file for file in folder.rglob("*") if kind_of(file.name) and "masks" not in file.parts)
+    if not files:
+        return row
+    start = f"import midar_lib as m; data = m.load_dataset({str(data)!r}); "
+    one_step = "m.train('baseline', data, data.domains[0], preset='quick', steps=1, flip=True, jitter=True)"
+    seconds("-c", start + one_step)
+    run = next(home.glob("runs/baseline-*"))
+    predict = (*MIDAR, "predict", run, "--out", home / "masks")
+    row |= {f"predict {count}": seconds(*predict, *files[:count]) for count in (1, 100)}
+
+    # A run keeps its test results, so each interface gets a copy that has none.
+    command, python, notebook = (shutil.copytree(run, home / name) for name in ("a", "b", "c"))
+    return row | {
+        "mistakes: command": seconds(*MIDAR, "evaluate", command, data),
+        "Python": seconds("-c", f"{start}m.mistakes(m.Run({str(python)!r}), data).html"),
+        "notebook": notebook_seconds(f"{start}m.mistakes(m.Run({str(notebook)!r}), data)"),
+    }
 
 
 def main() -> None:

@@ -20,7 +20,16 @@ from midar_lib.runs.train import STILL_LEARNING
 from midar_lib.storage import shown
 
 MISTAKE_FILES = ("mistakes.html", "predictions.csv")
-RUN_FILES = ("results.csv", "results.png", "alpha.csv", "alpha.png", "runs.csv", "table.md", "table.tex")
+RUN_FILES = (
+    "results.csv",
+    "results.png",
+    "curves.csv",
+    "alpha.csv",
+    "alpha.png",
+    "runs.csv",
+    "table.md",
+    "table.tex",
+)
 
 
 def carry_out(
@@ -152,7 +161,8 @@ def write_results(found: pd.DataFrame, runs: Mapping[str, tuple[Run, Dataset]], 
     weights = pd.concat([records.teacher_weights(run) for run, _ in runs.values()]).round(4)
     listed = found.drop_duplicates("run")[["method", "source", "seed", "run"]]
     listed = listed.assign(run=[runs[key][0].path.name for key in listed.run])
-    tables = {"results.csv": found, "alpha.csv": weights, "runs.csv": listed}
+    curves = pd.concat([records.curves(run) for run, _ in runs.values()]).round(4)
+    tables = {"results.csv": found, "alpha.csv": weights, "runs.csv": listed, "curves.csv": curves}
     files = {name: text.as_csv(table) for name, table in tables.items()} | comparison.files(found)
     output.write(files | report.figures(found, weights) | _mistake_files(found, runs))
     return report.as_text(found, output.folder)

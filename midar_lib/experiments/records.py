@@ -177,3 +177,9 @@ def teacher_weights(run: "Run") -> pd.DataFrame:
     weights = history.rename(columns=lambda name: name.removeprefix("weight "))
     long = weights.melt(var_name="teacher", value_name="weight", ignore_index=False).reset_index()
     return long.assign(method=run.name, source="+".join(run.sources), seed=run.seed)
+
+
+def curves(run: "Run") -> pd.DataFrame:
+    """The training loss and the sources' validation score after each epoch."""
+    named = {"method": run.name, "source": "+".join(run.sources), "seed": run.seed, "run": run.fingerprint}
+    return run.history[["step", "loss", "validation"]].assign(**named)

@@ -36,6 +36,15 @@ def test_a_second_command_keeps_the_first_ones_results_and_both_stay_apart(tiny,
     assert both.tested.tolist() == [8] * 6 and both.changes.iloc[0] == "epochs=1 frames=2 size=16"
 
 
+def test_the_curves_have_each_epoch_of_the_run_that_the_results_name(tiny, tmp_path):
+    longer = {"epochs": 3, "epoch_steps": 2}
+    run(tiny, tmp_path, **longer)
+    curves, trained = pd.read_csv(tmp_path / "curves.csv"), train("baseline", tiny, "D1", **BRIEF | longer)
+    assert curves.step.tolist() == [2, 4, 6] and set(curves.run) == set(records.read(tmp_path).run)
+    assert curves.validation.max() == pytest.approx(trained.validation, abs=1e-4)
+    assert curves.loss.tolist() == pytest.approx(trained.history.loss.tolist(), abs=1e-4)
+
+
 @pytest.mark.parametrize("name", ["runs.csv", "results.csv", "alpha.png"])
 def test_a_users_file_stops_the_command_before_it_trains(tiny, tmp_path, home, name):
     (tmp_path / name).write_text("mine")
