@@ -77,12 +77,19 @@ def test_every_prediction_has_a_folded_answer(path):
 
 
 @every_lesson
+def test_the_code_that_words_an_answer_is_folded_in_jupyterlab_and_on_the_site(path):
+    for cell in cells(path, "code"):
+        is_folded = cell.metadata.get("jupyter", {}).get("source_hidden", False)
+        assert is_folded == ("hide-input" in cell.metadata.get("tags", ())) == ("page.answer(" in cell.source)
+
+
+@every_lesson
 def test_every_figure_names_its_data_split_and_count(path):
     for cell in cells(path, "code"):
         if not re.search(r"diagrams\.|pipeline\(", cell.source):
             for form in (output.data for output in cell.outputs if "image/png" in output.get("data", {})):
                 text = form["text/plain"]
-                assert re.search(r"(?i)toy|epic|pacs|camvid|my-videos", text), text
+                assert re.search(r"(?i)toy|epic|pacs|camvid|lips|my-videos", text), text
                 assert re.search(r"\b(test|validation|training|split)\b", text), text
                 assert re.search(r"\d (\w+ )?(clip|image|domain)", text), text
 

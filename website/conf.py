@@ -28,6 +28,8 @@ smartquotes = False  # it would turn an option's -- into a dash
 
 nb_execution_mode = "off"
 nb_merge_streams = True
+nb_render_markdown_format = "myst"  # the default has no tables
+nb_code_prompt_show, nb_code_prompt_hide = "Show the code", "Hide the code"
 # A widget needs a kernel and scripts from elsewhere, so the page shows its saved picture.
 nb_ipywidgets_js: dict[str, dict[str, str]] = {}
 nb_mime_priority_overrides = [("html", "application/vnd.jupyter.widget-view+json", None)]

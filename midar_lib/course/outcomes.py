@@ -8,7 +8,7 @@ from midar_lib import text
 from midar_lib.course.captions import about_records
 from midar_lib.course.labels import label
 from midar_lib.experiments import layout, records, statistics
-from midar_lib.viz import page
+from midar_lib.viz import charts, page
 from midar_lib.viz.theme import new_figure, palette
 
 
@@ -62,8 +62,23 @@ def seeds_figure(panels: Mapping[str, pd.DataFrame], variants: Sequence[str] = (
     everything = pd.concat(panels.values())
     metric = "mIoU" if (everything.kind == "segmentation").all() else "accuracy"
     grid[-1].set_xlabel(f"{metric} in unseen domains (%), a dot for each seed")
-    key = "A bar is a mean. A hollow dot is a single seed, whose uncertainty is unknown."
+    has_several = {found.seed.nunique() > 1 for found in panels.values()}
+    keys = {True: "A bar is a mean.", False: "A hollow dot is a single seed, whose uncertainty is unknown."}
+    key = " ".join(words for several, words in keys.items() if several in has_several)
     return page.captioned(figure, f"{about_records(everything)} {key}")
+
+
+def curves_figure(curves: pd.DataFrame, found: pd.DataFrame) -> page.Shown:
+    """A command's curves.csv: each method's validation score through training, as a mean over its runs."""
+    means = curves.pivot_table("validation", "method", "step", sort=False)
+    metric = "mIoU" if (found.kind == "segmentation").all() else "accuracy"
+    figure, sources = charts.lines(means, "step", f"validation {metric} (%)"), found[~found.unseen]
+    counts, runs = sources.groupby("target").tested.first(), curves.run.nunique() // len(means)
+    return page.captioned(
+        figure,
+        f"Stored records of {found.data.iloc[0]}: {counts.sum()} validation samples of {len(counts)} "
+        f"domains. Each line is the mean of {runs} runs.",
+    )
 
 
 def rungs(steps: pd.DataFrame, *changes: str) -> page.Shown:

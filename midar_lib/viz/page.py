@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import sys
 import textwrap
 from dataclasses import dataclass, field
 from functools import cache
@@ -69,7 +70,9 @@ def show_source(*definitions: Any) -> Shown:
     for definition in definitions:
         if definition.__module__ != module:
             module = definition.__module__
-            parts.append(f"# {module.replace('.', '/')}.py")
+            parts.append(
+                f"# {module.replace('.', '/')}{'/__init__' * hasattr(sys.modules[module], '__path__')}.py"
+            )
         parts.append(textwrap.dedent(inspect.getsource(definition)))
     names = ", ".join(definition.__qualname__ for definition in definitions)
     return Shown(f"The source of {names}", {"text/markdown": "```python\n" + "\n".join(parts) + "```"})

@@ -111,7 +111,7 @@ def test_a_page_has_the_saved_outputs_the_maths_and_the_folded_answers(path, tex
     for code in page.select("pre, code, script"):
         code.decompose()
     assert (
-        re.findall(r".{0,30}(?:\$|\*\*|\]\().{0,30}", page.get_text()) == []
+        re.findall(r".{0,30}(?:\$|\*\*|\]\(|\| ---).{0,30}", page.get_text()) == []
     )  # Markdown or LaTeX left as text
 
 
