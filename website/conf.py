@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import is_dataclass
 from importlib.resources import files
 from pathlib import Path
 
@@ -24,6 +25,7 @@ suppress_warnings = ["ref.python"]  # a class that its package imports is listed
 myst_enable_extensions = ["dollarmath", "amsmath", "strikethrough"]
 myst_dmath_double_inline = True  # as in Jupyter, $$ may stand inside a paragraph
 myst_heading_anchors = 4
+highlight_language = "text"  # for a block that names no language
 smartquotes = False  # it would turn an option's -- into a dash
 
 nb_execution_mode = "off"
@@ -64,6 +66,12 @@ def as_plain_text(
     ]
 
 
+def without_fields(app: Sphinx, kind: str, name: str, thing: object, *_: object) -> tuple[str, None] | None:
+    """A dataclass's fields are listed below its name, and Sphinx cannot parse their default factories."""
+    return ("", None) if kind == "class" and is_dataclass(thing) else None
+
+
 def setup(app: Sphinx) -> None:
     app.add_lexer("csv", TextLexer)
     app.connect("autodoc-process-docstring", as_plain_text)
+    app.connect("autodoc-process-signature", without_fields)
