@@ -19,6 +19,7 @@ import pandas as pd
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 from PIL import Image
+from traitlets.config import Config
 from workload import grainy_clip
 
 from midar_lib.data.files.listing import kind_of
@@ -65,7 +66,8 @@ def write_epic_stand_in(root: Path) -> Path:
 
 def notebook_seconds(code: str) -> float:
     started = time.perf_counter()
-    NotebookClient(new_notebook(cells=[new_code_cell(code)]), kernel_name="python3").execute()
+    encrypted = Config({"KernelManager": {"transport_encryption": "auto"}})  # or the kernel prints a warning
+    NotebookClient(new_notebook(cells=[new_code_cell(code)]), config=encrypted).execute()
     return time.perf_counter() - started
 
 

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 import psutil
-import torch
 
 from midar_lib.data.splits import hold_out
 from midar_lib.errors import DataError, require_known
 from midar_lib.storage import cores, digest
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Kind = Literal["video", "image", "segmentation"]
 IGNORE = 255  # a pixel without a label
@@ -36,9 +38,9 @@ class Store(Protocol):
 class Pixels(NamedTuple):
     """A batch as bytes. Smaller samples are padded at the bottom and on the right."""
 
-    frames: torch.Tensor  # uint8 (B, T, H, W, 3)
-    sizes: torch.Tensor  # (B, 2): each sample's own height and width
-    labels: torch.Tensor  # (B,), or uint8 (B, H, W) for masks
+    frames: "Tensor"  # uint8 (B, T, H, W, 3)
+    sizes: "Tensor"  # (B, 2): each sample's own height and width
+    labels: "Tensor"  # (B,), or uint8 (B, H, W) for masks
 
 
 @dataclass(eq=False, repr=False)
@@ -172,6 +174,8 @@ class Samples:
 
     def read(self, indices: np.ndarray, positions: np.ndarray, short_side: int | None) -> Pixels:
         """The frames at `positions` (B, T) of the samples at `indices` (B,)."""
+        import torch  # here, because it takes seconds and `midar prepare` needs it only for video
+
         store, rows = self.dataset.store, self.rows[indices].tolist()
         decoded = self.dataset.memory(short_side)
         if decoded is not None:
@@ -189,18 +193,19 @@ class Samples:
                 masks = [mask[::step, ::step] for mask, step in zip(masks, steps, strict=True)]
             labels = _pad_and_stack(masks, IGNORE)
         else:
-            labels = torch.from_numpy(self.labels[indices])
-        return Pixels(_pad_and_stack(clips, 0), torch.tensor([clip.shape[1:3] for clip in clips]), labels)
+            labels = self.labels[indices]
+        sizes = np.array([clip.shape[1:3] for clip in clips])
+        return Pixels(*map(torch.from_numpy, (_pad_and_stack(clips, 0), sizes, labels)))
 
 
-def _pad_and_stack(arrays: list[np.ndarray], fill: int) -> torch.Tensor:
+def _pad_and_stack(arrays: list[np.ndarray], fill: int) -> np.ndarray:
     shapes = {array.shape for array in arrays}
     if len(shapes) == 1:
-        return torch.from_numpy(np.stack(arrays))
+        return np.stack(arrays)
     stacked = np.full((len(arrays), *np.max(list(shapes), axis=0)), fill, np.uint8)
     for target, array in zip(stacked, arrays, strict=True):
         target[tuple(map(slice, array.shape))] = array
-    return torch.from_numpy(stacked)
+    return stacked
 
 
 # Threads, not processes: the decoders release the GIL, and nothing has to be forked or pickled.

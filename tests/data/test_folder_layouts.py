@@ -170,7 +170,7 @@ def test_what_load_dataset_takes(tmp_path):
 
 def test_images_need_no_video_libraries(tmp_path):
     code = "import sys, midar_lib.data as d; d.load_dataset(sys.argv[1])\n"
-    code += "print({'av', 'decord'} & set(sys.modules))"
+    code += "print({'av', 'decord', 'torch'} & set(sys.modules))"
     assert (
         subprocess.check_output([sys.executable, "-c", code, write_images(tmp_path, *NAMES)]).strip()
         == b"set()"
