@@ -86,6 +86,11 @@ class Method(nn.Module):
     def check(cls, classes: tuple[str, ...], options: Mapping[str, Any]) -> None:
         """Refuse settings that do not fit the data, before anything trains."""
 
+    @classmethod
+    def teachers_for(cls, classes: tuple[str, ...], options: Mapping[str, Any]) -> tuple[str, ...]:
+        """Those of `default_teachers` that suit the data."""
+        return cls.default_teachers
+
     def losses(self, batch: Batch) -> Losses:
         """The terms to minimise. The loop sums them and logs each by name."""
         raise NotImplementedError

@@ -1,10 +1,13 @@
-"""MIDAR with the changes that earned a place on fresh toy kitchens, and its control."""
+"""MIDAR with the changes that earned a place on fresh toy kitchens and on spoken phrases, and its control."""
+
+from collections.abc import Mapping
+from typing import Any
 
 from torch import Tensor
 
 from midar_lib import augment, losses
 from midar_lib.methods.base import Batch, Losses, Stage, Task
-from midar_lib.methods.opposites import KnowsOpposites, SwappingTeacher, jitter_time
+from midar_lib.methods.opposites import KnowsOpposites, SwappingTeacher, jitter_time, opposite_labels
 from midar_lib.methods.student import Student
 from midar_lib.methods.teachers import ColorTeacher
 
@@ -14,6 +17,11 @@ def jitter_half(batch: Batch, opposite: Tensor | None) -> tuple[Tensor, Tensor]:
     clips, labels = jitter_time(batch.clips, batch.labels, opposite)
     chosen = augment.uniform(clips) < 0.5
     return clips.where(augment.per_clip(chosen), batch.clips), labels.where(chosen, batch.labels)
+
+
+def disturbs_time(classes: tuple[str, ...], opposites: str, time_views: bool | None) -> bool:
+    """Temporal views can change a label, as in lip reading. By default, they need opposite classes."""
+    return opposite_labels(classes, opposites) is not None if time_views is None else time_views
 
 
 class MidarPlus(KnowsOpposites, Student):
@@ -27,15 +35,21 @@ class MidarPlus(KnowsOpposites, Student):
         task: Task,
         *,
         color_views: bool = True,
-        time_views: bool = True,
+        time_views: bool | None = None,
         gate: bool = True,
         plain_teachers: bool = True,
         opposites: str = "auto",
     ) -> None:
         super().__init__(task)
-        self.color_views, self.time_views = color_views and task.jitter, time_views
+        self.color_views = color_views and task.jitter
+        self.time_views = disturbs_time(task.classes, opposites, time_views)
         self.gate, self.plain_teachers = gate, plain_teachers
         self.pair_up(opposites)
+
+    @classmethod
+    def teachers_for(cls, classes: tuple[str, ...], options: Mapping[str, Any]) -> tuple[str, ...]:
+        with_time = disturbs_time(classes, options.get("opposites", "auto"), options.get("time_views"))
+        return cls.default_teachers if with_time else ("color",)
 
     def losses(self, batch: Batch) -> Losses:
         plain, labels = jitter_half(batch, self.opposite) if self.time_views else (batch.clips, batch.labels)
@@ -65,14 +79,16 @@ class MidarControl(KnowsOpposites):
     # Each teacher trains, and then goes forwards in every step of the student.
     passes = MidarPlus.passes + sum(teacher.passes + 1 / 3 for teacher in (ColorTeacher, SwappingTeacher))
 
-    def __init__(self, task: Task, *, opposites: str = "auto") -> None:
+    def __init__(self, task: Task, *, time_views: bool | None = None, opposites: str = "auto") -> None:
         super().__init__(task)
+        self.time_views = disturbs_time(task.classes, opposites, time_views)
         self.pair_up(opposites)
 
     def stages(self) -> list[Stage]:
-        return [Stage(stretch=self.passes)]
+        unused_teacher = 0 if self.time_views else SwappingTeacher.passes + 1 / 3
+        return [Stage(stretch=self.passes - unused_teacher)]
 
     def losses(self, batch: Batch) -> Losses:
-        clips, labels = jitter_half(batch, self.opposite)
+        clips, labels = jitter_half(batch, self.opposite) if self.time_views else (batch.clips, batch.labels)
         logits = self.network(augment.color_jitter(clips) if self.task.jitter else clips).logits
         return {"cross-entropy": losses.cross_entropy(logits, labels)}

@@ -144,6 +144,8 @@ class Recipe:
         sources = (source,) if isinstance(source, str) else tuple(sorted(set(source)))
         settings = resolve_settings(data, preset, given, method.paper_lr)
         _require_fit(method, data, settings)
+        seed, options = checked("seed", seed, int), resolve_options(method, given)
+        teachers = method.teachers_for(data.classes, options) if teachers is None else teachers
         resolved: dict[str, Recipe | Run] = {}
         for name, teacher in _teacher_list(method, teachers).items():
             if isinstance(teacher, Run):
@@ -151,7 +153,6 @@ class Recipe:
             else:
                 its_own = {key: given[key] for key in settings_taken(teacher) if key in given}
                 resolved[name] = cls.of(teacher, data, sources, seed, preset, None, run_name, **its_own)
-        seed, options = checked("seed", seed, int), resolve_options(method, given)
         recipe = cls(method, data, sources, seed, settings, options, resolved, preset, str(run_name), given)
         recipe._check()
         if data.kind == "video" and not method.recolors:
@@ -297,7 +298,8 @@ class Recipe:
         }
         if self.own_code:
             changes["run_name"] = self.run_name
-        if tuple(teacher.name for teacher in self.teachers.values()) != self.method.default_teachers:
+        usual = self.method.teachers_for(self.data.classes, self.options)
+        if tuple(teacher.name for teacher in self.teachers.values()) != usual:
             changes["teachers"] = ",".join(teacher.name for teacher in self.teachers.values())
         shared = {name: "preset" for name in changes if name in SETTING_TYPES}
         for label, teacher in self.teachers.items():

@@ -1,5 +1,7 @@
 """midar-plus, lfme-plus and their controls."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -126,11 +128,36 @@ def test_the_control_sees_the_students_clips_and_labels(task, batch):
     assert found[0] != losses.cross_entropy(plus.network(batch.clips).logits, batch.labels)
 
 
-@pytest.mark.parametrize(("paper", "passes"), [("midar", 17 / 3), ("lfme", 2)])
-def test_a_control_trains_for_all_the_passes_of_its_recipe(paper, passes, tiny):
-    plus, control = (Recipe.of(f"{paper}-{n}", tiny, ["D1", "D2"], steps=6) for n in ("plus", "control"))
+@pytest.mark.parametrize(
+    ("given", "disturbed"),
+    [
+        ({}, True),
+        ({"time_views": "false"}, False),
+        ({"opposites": "none"}, False),
+        ({"opposites": "none", "time_views": "true"}, True),
+    ],
+)
+def test_time_is_disturbed_only_with_opposite_classes_or_on_request(given, disturbed, tiny, task, batch):
+    plus, control = (Recipe.of(f"midar-{name}", tiny, "D1", **given) for name in ("plus", "control"))
+    assert list(plus.teachers) == ["color", "temporal-swap"][: 1 + disturbed]
+    assert "teachers" not in plus.changes
+    for recipe in (plus, control):
+        method, shown = recipe.method(replace(task, jitter=False), **recipe.options), []
+        method.network.register_forward_pre_hook(lambda _, inputs, shown=shown: shown.append(inputs[0]))
+        method.losses(batch)
+        assert torch.equal(shown[0], batch.clips) != disturbed
+
+
+@pytest.mark.parametrize(
+    ("paper", "given", "passes"),
+    [("midar", {}, 17 / 3), ("midar", {"opposites": "none"}, 10 / 3), ("lfme", {}, 2)],
+)
+def test_a_control_trains_for_all_the_passes_of_its_recipe(paper, given, passes, tiny):
+    plus, control = (
+        Recipe.of(f"{paper}-{name}", tiny, ["D1", "D2"], steps=6, **given) for name in ("plus", "control")
+    )
     assert sum(map(estimate.passes, [plus, *plus.teachers.values()])) == approx(passes)
-    method = control.method(Task(SMALL))
+    method = control.method(Task(SMALL, classes=CLASSES), **control.options)
     assert sum(len(epoch.steps) for epoch in control.length.epochs(method.stages())) == approx(6 * passes)
 
 
