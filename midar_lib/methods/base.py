@@ -28,6 +28,8 @@ class Task:
     teachers: Mapping[str, models.Network] = field(default_factory=dict)  # frozen, on the device
     classes: tuple[str, ...] = ()  # their names, in the order of the labels
     jitter: bool = True  # whether a sample keeps its class when its colors change
+    # Each gives a teacher as it was trained, without the speed-ups that change its weights.
+    teacher_copies: Mapping[str, Callable[[], models.Network]] = field(default_factory=dict)
 
     def new_network(self) -> models.Network:
         """A fresh network, from ImageNet where the settings ask for it."""

@@ -37,14 +37,23 @@ class MidarPlus(KnowsOpposites, Student):
         color_views: bool = True,
         time_views: bool | None = None,
         gate: bool = True,
-        plain_teachers: bool = True,
+        plain_teachers: bool | None = None,
+        warm_start: bool = True,
         opposites: str = "auto",
     ) -> None:
         super().__init__(task)
         self.color_views = color_views and task.jitter
         self.time_views = disturbs_time(task.classes, opposites, time_views)
-        self.gate, self.plain_teachers = gate, plain_teachers
+        has_several = len(task.teachers) > 1  # the color teacher is the only one that knows jittered clips
+        self.gate, self.plain_teachers = gate, has_several if plain_teachers is None else plain_teachers
         self.pair_up(opposites)
+        if warm_start and not has_several:
+            self.start_from_the_teacher()
+
+    def start_from_the_teacher(self) -> None:
+        for teacher in (copy() for copy in self.task.teacher_copies.values()):
+            if teacher.architecture == self.network.architecture:
+                self.network.load_state_dict(teacher.state_dict())
 
     @classmethod
     def teachers_for(cls, classes: tuple[str, ...], options: Mapping[str, Any]) -> tuple[str, ...]:

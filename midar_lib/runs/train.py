@@ -155,9 +155,11 @@ def build_method(recipe: Recipe, teachers: dict[str, Run], device: torch.device,
     }
     start = None if settings.frozen else pretrained.backbone_weights(settings)
     known = (recipe.sources, steps, settings.pretext_ratio, start, fixed, recipe.data.classes)
+    copies = {name: run.trained_part for name, run in teachers.items() if not run.has_own_network}
+    task = Task(recipe.architecture, *known, bool(settings.jitter), copies)
     torch.manual_seed(recipe.seed)
     with own_code.pointed_at():
-        method = recipe.method(Task(recipe.architecture, *known, bool(settings.jitter)), **recipe.options)
+        method = recipe.method(task, **recipe.options)
     steps = recipe.length.epochs(method.stages())[-1].steps_so_far
     fast.for_training(method, settings, device, steps, stock=not recipe.own_code)
     own_code.guard(method)

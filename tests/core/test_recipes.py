@@ -116,6 +116,27 @@ def test_the_loss_of_midar_plus(task, batch, plain_teachers, monkeypatch):
     assert_close(sum(plus.losses(batch).values()), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("given", "starts_there"),
+    [({"opposites": "none"}, True), ({"opposites": "none", "warm_start": False}, False), ({}, False)],
+)
+def test_the_student_of_one_teacher_starts_from_it(given, starts_there, tiny):
+    brief = {"source": "D1", "steps": 2, "size": 16, "frames": 2}
+    teachers = {"color": midar_lib.train("color", tiny, **brief)}
+    teachers |= {} if given else {"again": teachers["color"]}
+    student = midar_lib.train("midar-plus", tiny, teachers=teachers, lr=1e-12, **brief, **given)
+    ours, theirs = (dict(run.network().named_parameters()) for run in (student, teachers["color"]))
+    assert all(torch.allclose(ours[name], theirs[name], atol=1e-6) for name in ours) == starts_there
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_single_teacher_sees_the_students_colors(count, task, batch):
+    teachers, seen = dict(list(task.teachers.items())[:count]), []
+    teachers["a"].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    METHODS["midar-plus"](replace(task, teachers=teachers), time_views=False).losses(batch)
+    assert torch.equal(seen[0], batch.clips) == (count > 1)
+
+
 def test_the_control_sees_the_students_clips_and_labels(task, batch):
     plus, control = METHODS["midar-plus"](task), METHODS["midar-control"](task)
     torch.nn.init.normal_(plus.network.head.weight)
