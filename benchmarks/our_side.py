@@ -42,6 +42,7 @@ def with_random_weights(
 def table_side(recipes: list[Recipe], settings: Settings, endless: list[Samples], work: Workload) -> Side:
     """The students take turns, as under `midar reproduce`. The last one hands back after each batch."""
     group, clock = Group(), getcurrent()
+    paused: greenlet
 
     def student(recipe: Recipe) -> None:
         nonlocal paused
