@@ -10,6 +10,7 @@ import torch
 from midar_lib import models
 from midar_lib.experiments import layout
 from midar_lib.experiments.plan import Job, Plan
+from midar_lib.methods.midar_plus import MidarControl, disturbs_time
 from midar_lib.runs import folder, probe
 from midar_lib.runs.recipe import Recipe
 from midar_lib.training import fast
@@ -85,6 +86,9 @@ def passes(recipe: Recipe) -> float:
     """Times that a run sends a batch forwards and backwards, for each of its steps. Ascents aside."""
     if recipe.name == "order" and recipe.settings.pretext_ratio:
         return 1 + 3 * recipe.settings.pretext_ratio
+    if issubclass(recipe.method, MidarControl):
+        opposites, time_views = recipe.options.get("opposites", "auto"), recipe.options.get("time_views")
+        return MidarControl.budget(disturbs_time(recipe.data.classes, opposites, time_views))
     return recipe.method.passes + len(recipe.teachers) / 3
 
 

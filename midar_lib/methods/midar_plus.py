@@ -5,18 +5,18 @@ from typing import Any
 
 from torch import Tensor
 
-from midar_lib import augment, losses
+from midar_lib import augment, losses, models
 from midar_lib.methods.base import Batch, Losses, Stage, Task
 from midar_lib.methods.opposites import KnowsOpposites, SwappingTeacher, jitter_time, opposite_labels
 from midar_lib.methods.student import Student
 from midar_lib.methods.teachers import ColorTeacher
 
 
-def jitter_half(batch: Batch, opposite: Tensor | None) -> tuple[Tensor, Tensor]:
+def jitter_half(clips: Tensor, labels: Tensor, opposite: Tensor | None) -> tuple[Tensor, Tensor]:
     """Each clip gets a temporal view with p = 0.5. Returns the clips and their labels."""
-    clips, labels = jitter_time(batch.clips, batch.labels, opposite)
+    views, view_labels = jitter_time(clips, labels, opposite)
     chosen = augment.uniform(clips) < 0.5
-    return clips.where(augment.per_clip(chosen), batch.clips), labels.where(chosen, batch.labels)
+    return views.where(augment.per_clip(chosen), clips), view_labels.where(chosen, labels)
 
 
 def disturbs_time(classes: tuple[str, ...], opposites: str, time_views: bool | None) -> bool:
@@ -61,7 +61,9 @@ class MidarPlus(KnowsOpposites, Student):
         return cls.default_teachers if with_time else ("color",)
 
     def losses(self, batch: Batch) -> Losses:
-        plain, labels = jitter_half(batch, self.opposite) if self.time_views else (batch.clips, batch.labels)
+        plain, labels = batch.clips, batch.labels
+        if self.time_views:
+            plain, labels = jitter_half(plain, labels, self.opposite)
         clips = augment.color_jitter(plain) if self.color_views else plain
         teacher_probs, teacher_features = self.ask_teachers(plain if self.plain_teachers else clips)
         student = self.network(clips)
@@ -81,23 +83,42 @@ class MidarPlus(KnowsOpposites, Student):
 
 
 class MidarControl(KnowsOpposites):
-    """No teachers: a baseline on the same views, for as many passes as `midar-plus` and its teachers."""
+    """No teachers: one network with the student's views and the teachers' loss, for as many passes."""
 
     kinds = MidarPlus.kinds
     needs_pixels = recolors = True
-    # Each teacher trains, and then goes forwards in every step of the student.
-    passes = MidarPlus.passes + sum(teacher.passes + 1 / 3 for teacher in (ColorTeacher, SwappingTeacher))
 
-    def __init__(self, task: Task, *, time_views: bool | None = None, opposites: str = "auto") -> None:
+    def __init__(
+        self,
+        task: Task,
+        *,
+        contrastive: bool = True,
+        temperature: float = 0.3,
+        time_views: bool | None = None,
+        opposites: str = "auto",
+    ) -> None:
         super().__init__(task)
-        self.time_views = disturbs_time(task.classes, opposites, time_views)
+        self.projector = models.projector(self.network.width) if contrastive else None
+        self.temperature, self.time_views = temperature, disturbs_time(task.classes, opposites, time_views)
         self.pair_up(opposites)
 
+    @staticmethod
+    def budget(time_views: bool) -> float:
+        """The passes of `midar-plus`. Each teacher trains, and goes forwards in each step of the student."""
+        teachers = (ColorTeacher, SwappingTeacher) if time_views else (ColorTeacher,)
+        return MidarPlus.passes + sum(teacher.passes + 1 / 3 for teacher in teachers)
+
     def stages(self) -> list[Stage]:
-        unused_teacher = 0 if self.time_views else SwappingTeacher.passes + 1 / 3
-        return [Stage(stretch=self.passes - unused_teacher)]
+        views = ColorTeacher.views if self.projector else self.views
+        return [Stage(views=views, stretch=self.budget(self.time_views) / len(views))]
 
     def losses(self, batch: Batch) -> Losses:
-        clips, labels = jitter_half(batch, self.opposite) if self.time_views else (batch.clips, batch.labels)
-        logits = self.network(augment.color_jitter(clips) if self.task.jitter else clips).logits
-        return {"cross-entropy": losses.cross_entropy(logits, labels)}
+        clips, labels = batch.views.flatten(0, 1), batch.labels.repeat(len(batch.views))
+        if self.time_views:
+            clips, labels = jitter_half(clips, labels, self.opposite)
+        output = self.network(augment.color_jitter(clips) if self.task.jitter else clips)
+        terms = {"cross-entropy": losses.cross_entropy(output.logits, labels)}
+        if self.projector:
+            embeddings = self.projector(output.features)
+            terms["contrastive"] = losses.supervised_contrastive(embeddings, labels, self.temperature)
+        return terms

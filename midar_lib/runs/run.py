@@ -38,6 +38,13 @@ def plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else repr(value).partition(" at 0x")[0]
 
 
+def _upgraded(method: str, options: dict[str, Any]) -> dict[str, Any]:
+    """A stored method's settings, as today's class takes them. Two have changed since version 0.1.0."""
+    if method == "lfme-plus":
+        return {name: value for name, value in options.items() if name != "head_start"}
+    return {"contrastive": False} | options if method == "midar-control" else options
+
+
 class Run:
     """Open one by its folder, or get one from `train`. `method` is its class, where that is your own."""
 
@@ -187,7 +194,7 @@ class Run:
         usual = {name: plain(value) for name, value in options_of(cls).items()}
         stored = {
             name: value
-            for name, value in self.record["options"].items()
+            for name, value in _upgraded(self.name, self.record["options"]).items()
             if (name, value) not in usual.items()
         }
         with probe.seeded(self.seed):

@@ -149,6 +149,31 @@ def test_the_control_sees_the_students_clips_and_labels(task, batch):
     assert found[0] != losses.cross_entropy(plus.network(batch.clips).logits, batch.labels)
 
 
+def test_without_temporal_views_the_control_has_the_color_teachers_loss(task, batch):
+    teacher, control = METHODS["color"](task), METHODS["midar-control"](task, time_views=False)
+    control.load_state_dict(teacher.state_dict())
+    two_views = Batch(torch.cat([batch.views, 1 - batch.views]), batch.labels)
+    found = []
+    for method in (teacher, control):
+        torch.manual_seed(1)
+        found.append(method.losses(two_views))
+    assert_close(*found)
+    assert control.stages()[0].views == teacher.stages()[0].views
+
+
+@pytest.mark.parametrize(
+    ("name", "today", "stored"),
+    [
+        ("midar-control", {"contrastive": False}, {"opposites": "auto"}),
+        ("lfme-plus", {}, {"guidance_weight": 1.0, "average": True, "head_start": True}),
+    ],
+)
+def test_a_recipe_opens_with_the_settings_that_the_first_release_stored(name, today, stored, tiny):
+    run = midar_lib.train(name, tiny, ["D1", "D2"], steps=1, size=16, frames=2, **today)
+    run.record["options"] = stored
+    assert_close(run.method().state_dict(), run.weights)
+
+
 @pytest.mark.parametrize(
     ("given", "disturbed"),
     [
@@ -179,7 +204,9 @@ def test_a_control_trains_for_all_the_passes_of_its_recipe(paper, given, passes,
     )
     assert sum(map(estimate.passes, [plus, *plus.teachers.values()])) == approx(passes)
     method = control.method(Task(SMALL, classes=CLASSES), **control.options)
-    assert sum(len(epoch.steps) for epoch in control.length.epochs(method.stages())) == approx(6 * passes)
+    epochs = control.length.epochs(method.stages())
+    assert sum(len(epoch.steps) * len(epoch.stage.views) for epoch in epochs) == approx(6 * passes)
+    assert estimate.passes(control) == approx(passes)
 
 
 def test_the_average_counts_step_s_by_s_times_the_next_two(task, batch):
