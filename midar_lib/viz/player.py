@@ -93,10 +93,11 @@ def _animated_png(frames: list[Image.Image], seconds: float) -> bytes:
     reel = Image.fromarray(indices)
     reel.putpalette(bytes(colors.getpalette() or []).ljust(768)[:765] + b"\xff" * 3)
     width, height = frames[0].size
-    first, *rest = (reel.crop((0, n * height, width, (n + 1) * height)) for n in range(len(frames)))
-    durations = [round(1000 * seconds / len(frames))] * len(rest) + [PAUSE]
+    shown = [reel.crop((0, n * height, width, (n + 1) * height)) for n in range(len(frames))]
+    durations = [round(1000 * seconds / len(shown))] * (len(shown) - 1) + [PAUSE]
     png = io.BytesIO()
-    first.save(png, "png", save_all=True, append_images=rest, duration=durations, loop=0)
+    still = shown[len(shown) // 2].copy()  # for viewers that do not animate: an action may start late
+    still.save(png, "png", save_all=True, default_image=True, append_images=shown, duration=durations, loop=0)
     return png.getvalue()
 
 

@@ -37,7 +37,9 @@ def test_clips_play_in_step_and_in_order():
     rising = np.linspace(0, 240, 4).astype(np.uint8)[:, None, None, None] * np.ones((1, 20, 20, 3), np.uint8)
     falling = torch.tensor(rising[::-1] / 255).movedim(-1, 1)
     movie = Image.open(io.BytesIO(play([rising, falling], side=20).forms["image/png"]))
-    frames = np.array([np.array(frame.convert("L")) for frame in ImageSequence.Iterator(movie)])
+    pictures = np.array([np.array(frame.convert("L")) for frame in ImageSequence.Iterator(movie)])
+    still, frames = pictures[0], pictures[1:]
+    assert movie.default_image and np.array_equal(still, frames[2])
     assert frames[:, 10, 10].tolist() == [0, 80, 160, 240] == frames[::-1, 10, 36].tolist()
     assert (frames[:, 10, 22] == 255).all()
 
