@@ -11,6 +11,7 @@ from midar_lib.data.toy import (
     STILL_VERBS,
     VERBS,
     Kitchen,
+    camera,
     drawing,
     render_clip,
     render_still,
@@ -78,6 +79,27 @@ def test_every_fifth_of_a_clip_moves_even_on_a_tripod(verb):
         assert all(difference(fifth[0], fifth[-1]) > 0.2 for fifth in fifths)
 
 
+@pytest.mark.parametrize("speed", [0.5, 1, 2, 4])
+def test_an_action_takes_a_clip_divided_by_the_speed(speed):
+    time = np.linspace(0, 1, 1001)[:, None]
+    sides = set()
+    for seed in range(8):
+        progress, gaze = camera._timing(time, speed, np.random.default_rng(seed))
+        is_acting = np.diff(progress[:, 0]) > 0
+        assert is_acting.mean() == pytest.approx(min(1, 1 / speed), abs=0.003)
+        assert np.ptp(progress) == pytest.approx(min(1, speed))
+        assert not gaze[(progress[:, 0] > 0) & (progress[:, 0] < 1)].any()
+        sides.add(np.sign(gaze[0]))
+    assert sides == ({-1, 1} if speed > 1 else {0})
+
+
+def test_a_still_shows_the_hand_in_any_kitchen():
+    hectic = Kitchen(speed=4, shake=1)
+    for seed in range(30):
+        _, mask = render_still("mix", hectic, seed, 24)
+        assert {PARTS.index("hand"), PARTS.index("food")} <= set(mask.flat)
+
+
 def test_the_hand_comes_from_either_side():
     masks = [render_still("mix", D1, seed, 24)[1] == PARTS.index("hand") for seed in range(40)]
     from_the_left = sum(mask[:, :12].sum() > mask[:, 12:].sum() for mask in masks)
@@ -92,7 +114,7 @@ def test_the_kitchens_differ_in_every_factor_and_single_shifts_in_one():
             for factor, kitchen in shifts.items()
         }
         assert changed == {
-            "color": {"hue", "warmth", "light"},
+            "color": {"hue", "warmth"} | ({"light"} if D2 in (source, target) else set()),
             "speed": {"speed"},
             "background": {"background"},
             "shake": {"shake"},

@@ -36,14 +36,14 @@ def ramp(progress: Track, start: float, end: float) -> Track:
 def take(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> list[Shape]:
     foot = -0.07 + 0.3j
     reach, lift = ramp(progress, 0, 0.18), ramp(progress, 0.18, 1)
-    carried = foot + lift * complex(rng.uniform(0, 0.1), -rng.uniform(0.32, 0.38))
-    nearness = 1 + 0.55 * lift  # it comes towards us, so it grows
+    carried = foot + lift * complex(rng.uniform(0, 0.1), -rng.uniform(0.24, 0.3))
+    nearness = 1 + lift  # it comes towards us, so it grows
     palm = 0.08 - 0.12j + (1 - reach) * 0.17
     thing = placed(pick(rng, SMALL_THINGS)(colors), 0, 1.1)
     holder = hand(palm, rng.uniform(-25, -5) + 25 * lift, colors, grip=reach**2)
     return [
-        Shape(oval(foot - 0.02j, 0.23, 0.08), WHITE, "utensil"),
-        Shape(oval(foot - 0.02j, 0.15 * (1 - lift), 0.05 * (1 - lift)), STEEL, "utensil"),  # its shadow
+        Shape(oval(foot - 0.02j, 0.3, 0.12), WHITE, "utensil"),
+        Shape(oval(foot - 0.02j, 0.27 * (1 - lift), 0.1 * (1 - lift)), DARK, "utensil"),  # its shadow
         *placed(thing + holder, carried, nearness),
     ]
 
@@ -67,7 +67,7 @@ def open_(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> l
         *placed(pick(rng, SMALL_THINGS)(colors), centre + rng.uniform(-0.1, 0.1) + 0.5j * height, 0.6),
         Shape(box(centre - 0.01j, width, 0.022), WOOD, "furniture"),
         Shape(on_door(box(0.5, 1, 1)), colors.cupboard, "furniture"),
-        Shape(on_door(box(0.45, 0.58, 0.74)), tuple(np.add(colors.cupboard, WHITE) / 2), "furniture"),
+        Shape(on_door(box(0.45, 0.58, 0.74)), WHITE, "furniture"),
         Shape(rod(knob - 0.09j, knob + 0.04j, 0.016), WOOD, "furniture"),
         *hand(knob + 0.01 + 0.02j, rng.uniform(35, 55) + 15 * progress, colors),
     ]
@@ -209,3 +209,10 @@ def pour(progress: Track, strokes: Track, colors: Palette, rng: Generator) -> li
 
 
 ACTIONS = {"take": take, "open": open_, "wash": wash, "cut": cut, "mix": mix, "pour": pour}
+
+
+def idle_place(colors: Palette, rng: Generator) -> list[Shape]:
+    """A sink, a board, a bowl or a glass where nobody works: the shapes of an action that stand still."""
+    start = np.zeros((1, 1))
+    shapes = pick(rng, (wash, cut, mix, pour))(start, start, colors, rng)
+    return [shape for shape in shapes if shape.outline.ndim == 1 and shape.part != "food"]

@@ -92,22 +92,22 @@ def _canvases(
 ) -> Iterator[Image.Image]:
     """One oversampled picture per frame. What lies behind the first moving shape is drawn only once."""
     side = size * OVERSAMPLING
-    margin = side // 6  # room for the camera to move in
+    offsets = np.round(jolts * side)
+    corner = complex(offsets.real.min(), offsets.imag.min())  # of all that the camera sees
     moving = next((index for index, shape in enumerate(shapes) if shape.outline.ndim == 2), len(shapes))
 
     def in_pixels(outline: np.ndarray, corner: Track) -> list:
         points = np.ascontiguousarray((outline + 0.5 + 0.5j) * side + corner)
         return np.floor(points.view(np.float64)).tolist()
 
-    backdrop = Image.new(mode, (side + 2 * margin,) * 2)
+    backdrop = Image.new(mode, (side + int(np.ptp(offsets.real)), side + int(np.ptp(offsets.imag))))
     pen = ImageDraw.Draw(backdrop)
     for shape, ink in zip(shapes[:moving], inks, strict=False):
-        pen.polygon(in_pixels(shape.outline, margin * (1 + 1j)), ink)
+        pen.polygon(in_pixels(shape.outline, -corner), ink)
 
-    offsets = np.round(jolts * side)
     outlines = [in_pixels(shape.outline, -offsets[:, None]) for shape in shapes[moving:]]
-    for frame, offset in enumerate(offsets.tolist()):
-        left, top = margin + int(offset.real), margin + int(offset.imag)
+    for frame, offset in enumerate((offsets - corner).tolist()):
+        left, top = int(offset.real), int(offset.imag)
         canvas = backdrop.crop((left, top, left + side, top + side))
         pen = ImageDraw.Draw(canvas)
         for outline, ink in zip(outlines, inks[moving:], strict=True):

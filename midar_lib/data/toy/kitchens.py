@@ -24,7 +24,7 @@ class Kitchen:
     hue: float = 180.0  # of the paint on walls, cupboards and crockery, in degrees
     warmth: float = 0.0  # of the lamp, from blue (-1) to orange (1)
     light: float = 1.0  # the lamp's brightness
-    speed: float = 1.0  # a faster cook makes more strokes, and hurries through the middle of a movement
+    speed: float = 1.0  # how many times the action would fit into a clip
     background: str = "tiles"
     shake: float = 0.0  # from a tripod (0) to a camera worn on the head (1)
 
@@ -39,8 +39,8 @@ class Kitchen:
 
 KITCHENS = {
     "D1": Kitchen(hue=175, warmth=-0.1, light=1.0, speed=1.0, background="tiles", shake=0.0),
-    "D2": Kitchen(hue=143, warmth=0.25, light=0.96, speed=1.6, background="stripes", shake=0.4),
-    "D3": Kitchen(hue=210, warmth=0.22, light=0.9, speed=0.6, background="shelves", shake=0.8),
+    "D2": Kitchen(hue=270, warmth=0.1, light=0.95, speed=2.2, background="bricks", shake=0.6),
+    "D3": Kitchen(hue=230, warmth=0.35, light=1.0, speed=2.0, background="shelves", shake=0.7),
 }
 
 

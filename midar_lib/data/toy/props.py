@@ -20,10 +20,11 @@ from midar_lib.data.toy.drawing import (
     turn,
 )
 
+ROOM_WIDTH = 5  # the camera never looks past its ends
 COUNTER_EDGE = 0.14  # where the wall meets the counter
 WHITE, STEEL, DARK = (250, 250, 246), (150, 160, 172), (44, 38, 46)
 WOOD, WATER, LEAF = (176, 118, 66), (60, 160, 245), (72, 156, 70)
-RED, ORANGE, YELLOW = (220, 56, 52), (245, 135, 35), (250, 208, 84)
+RED, ORANGE, YELLOW, BRICK = (220, 56, 52), (245, 135, 35), (250, 208, 84), (180, 130, 115)
 SKINS = ((244, 184, 146), (226, 158, 114), (196, 128, 88), (158, 102, 68))
 
 
@@ -62,51 +63,55 @@ def palette(hue: float, rng: np.random.Generator) -> Palette:
 def room(background: str, colors: Palette, rng: np.random.Generator) -> list[Shape]:
     """The wall and the counter, reaching well beyond the picture."""
     return [
-        Shape(box(0, 4, 4), colors.wall, "wall"),
+        Shape(box(0, ROOM_WIDTH, 4), colors.wall, "wall"),
         *placed(_wall_pattern(background, colors, rng), complex(*rng.uniform(-0.08, 0.08, 2))),
-        Shape(box((COUNTER_EDGE + 1) * 1j, 4, 2), colors.counter, "counter"),
+        Shape(box((COUNTER_EDGE + 1) * 1j, ROOM_WIDTH, 2), colors.counter, "counter"),
         *_counter_pattern(background, colors),
-        Shape(box(COUNTER_EDGE * 1j, 4, 0.02), shade(colors.counter, 0.8), "counter"),
+        Shape(box(COUNTER_EDGE * 1j, ROOM_WIDTH, 0.02), shade(colors.counter, 0.8), "counter"),
     ]
 
 
 def _wall_pattern(background: str, colors: Palette, rng: np.random.Generator) -> list[Shape]:
-    columns, rows = np.arange(-6, 7) * 0.2, np.arange(-6, 2) * 0.2
+    columns, rows = np.arange(-11, 12) * 0.2, np.arange(-6, 2) * 0.2
     staggered = [x + 0.1 * (row % 2) + y * 1j for row, y in enumerate(rows) for x in columns]
-    outlines = []
+    outlines, color = [], colors.pattern
     if background == "tiles":
-        outlines = [box(x, 0.012, 4) for x in columns] + [box(y * 1j, 4, 0.012) for y in rows]
+        outlines = [box(x, 0.012, 4) for x in columns] + [box(y * 1j, ROOM_WIDTH, 0.012) for y in rows]
     elif background == "stripes":
         outlines = [box(x, 0.08, 4) for x in columns]
     elif background == "dots":
         outlines = [oval(spot, 0.035) for spot in staggered]
     elif background == "bricks":
         outlines = [box(spot + half, 0.17, 0.07) for spot in staggered for half in (0, 0.1 + 0.1j)]
+        color = BRICK
     elif background == "shelves":
         return [shape for level in (-0.3j, -0.04j) for shape in placed(_shelf(colors, rng), level)]
-    return [Shape(outline, colors.pattern, "wall") for outline in outlines]
+    return [Shape(outline, color, "wall") for outline in outlines]
 
 
 def _counter_pattern(background: str, colors: Palette) -> list[Shape]:
     """Wallpaper comes with a checked cloth, and bricks and shelves come with planks."""
     rows = (COUNTER_EDGE + 0.06 + 0.12 * np.arange(8)) * 1j
     if background in ("stripes", "dots"):
-        spots = [x + 0.12 * (row % 2) + y for row, y in enumerate(rows) for x in np.arange(-5, 6) * 0.24]
+        spots = [x + 0.12 * (row % 2) + y for row, y in enumerate(rows) for x in np.arange(-9, 10) * 0.24]
         return [Shape(box(spot, 0.12, 0.12), shade(colors.counter, 1.22), "counter") for spot in spots]
     if background in ("bricks", "shelves"):
-        return [Shape(box(y + 0.05j, 4, 0.018), shade(colors.counter, 0.65), "counter") for y in rows]
+        return [
+            Shape(box(y + 0.05j, ROOM_WIDTH, 0.018), shade(colors.counter, 0.65), "counter") for y in rows
+        ]
     return []
 
 
 def _shelf(colors: Palette, rng: np.random.Generator) -> list[Shape]:
     """It counts as wall, jars and all, so that a change of background changes no mask."""
-    shapes = []
-    for x in np.arange(-7, 8) * 0.17 + rng.uniform(-0.03, 0.03, 15):
-        width, height = rng.uniform(0.06, 0.1), rng.uniform(0.08, 0.16)
-        jar = shade(colors.pattern, rng.uniform(0.85, 1.1))
-        shapes.append(Shape(box(x - 0.5j * height, width, height), jar, "wall"))
-        shapes.append(Shape(box(x - 1j * height, 0.75 * width, 0.025), shade(jar, 0.8), "wall"))
-    return [*shapes, Shape(box(0.01j, 4, 0.025), shade(colors.pattern, 0.75), "wall")]
+    shapes = [Shape(box(0.015j, ROOM_WIDTH, 0.03), WOOD, "wall")]
+    for x in np.arange(-12, 13) * 0.17 + rng.uniform(-0.02, 0.02, 25):
+        height = rng.uniform(0.09, 0.13)
+        shapes.append(
+            Shape(box(x - 0.5j * height, 0.09, height), pick(rng, (colors.crockery, ORANGE)), "wall")
+        )
+        shapes.append(Shape(box(x - 1j * height, 0.06, 0.025), WHITE, "wall"))
+    return shapes
 
 
 def hand(at: Track, arm_angle: Track, colors: Palette, grip: Track = 1.0) -> list[Shape]:
