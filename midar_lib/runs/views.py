@@ -4,6 +4,7 @@ The classes' names decide where they can. Otherwise a small pilot network trains
 asked. No target domain has a part in it.
 """
 
+import inspect
 import json
 import logging
 import re
@@ -88,6 +89,13 @@ def named_colors(classes: Sequence[str]) -> Pair:
     return next(((a, b) for a, b in combinations(named, 2) if rest[a] == rest[b]), None)
 
 
+def shuffle_pixels(clips: Tensor) -> Tensor:
+    """Mix the pixels of all frames, which leaves a clip's colors and removes its shapes and motion."""
+    pixels = clips.movedim(2, -1)
+    order = torch.randperm(pixels.shape[1:4].numel(), device=clips.device)
+    return pixels.flatten(1, 3)[:, order].view(pixels.shape).movedim(-1, 2)
+
+
 class _Viewed(Baseline):
     view: Callable[[Tensor], Tensor]
 
@@ -117,6 +125,7 @@ class Pilot:
             self.validation.fingerprint,
             asdict(self.settings),
             self.recolor.keywords,
+            inspect.getsource(Pilot),
         ]
         path = home() / "runs" / ".pilots" / f"{digest(asked)}.json"
         if not path.exists():
@@ -133,7 +142,7 @@ class Pilot:
         return _clearest((told - mirrored).where((told >= 0.75) & (mirrored <= 0.3), 0))
 
     def _recolored(self) -> list[int]:
-        """Two classes that the pilot tells apart, and cannot learn to tell apart under color jitter."""
+        """Two classes that their colors alone tell apart, and that cannot be learned under color jitter."""
         told = self._told_apart(self._plain, self.validation, least=2)
 
         def lost(network: models.Network) -> Tensor:
@@ -141,7 +150,11 @@ class Pilot:
             drop = told - torch.stack(draws).mean(dim=0)
             return drop.where((told >= 0.95) & (drop >= 0.15), 0)
 
-        return _clearest(lost(self._plain)) and _clearest(lost(self._trained(self.recolor)))
+        if not _clearest(lost(self._plain)):
+            return []
+        # Jitter also slows the learning of a hard task, so a drop alone does not show that colors matter.
+        by_color = self._told_apart(self._trained(shuffle_pixels), self.validation, shuffle_pixels) >= 0.85
+        return _clearest(by_color.float()) and _clearest(lost(self._trained(self.recolor)) * by_color)
 
     @cached_property
     def _plain(self) -> models.Network:

@@ -54,3 +54,9 @@ def red_row_or_orange_column(label, rng):
     image, (top, left) = _ground(rng, 1), rng.integers(4, 8, 2)
     image[:, top : top + 5, left : left + 20] = (220, 120 if label else 30, 30)
     return image.swapaxes(1, 2).copy() if label else image
+
+
+def grey_row_or_column(label, rng):
+    image, (top, left) = _ground(rng, 1), rng.integers(4, 8, 2)
+    image[:, top : top + 5, left : left + 20] = 230
+    return image.swapaxes(1, 2).copy() if label else image

@@ -5,9 +5,16 @@ import logging
 import pandas as pd
 import pytest
 import torch
-from drawn import drawn, left_or_right, red_or_orange, red_row_or_orange_column, up_or_down
+from drawn import (
+    drawn,
+    grey_row_or_column,
+    left_or_right,
+    red_or_orange,
+    red_row_or_orange_column,
+    up_or_down,
+)
 
-from midar_lib import train
+from midar_lib import augment, train
 from midar_lib.data import Pixels
 from midar_lib.runs import views
 from midar_lib.runs.recipe import Recipe
@@ -72,6 +79,19 @@ def test_jitter_goes_only_where_nothing_but_color_tells_the_classes(draw, jitter
     data = drawn(draw, ["ripe", "unripe"], per_class=30)
     assert Recipe.of("baseline", data, "A", preset="quick").settings.jitter is jitter
     assert Recipe.of("baseline", data, "A", preset="paper", flip=True).settings.jitter is True
+
+
+def test_jitter_stays_where_it_only_slows_the_learning_of_a_shape(monkeypatch):
+    data = drawn(grey_row_or_column, ["across", "along"], per_class=30)
+    monkeypatch.setattr(augment, "color_jitter", lambda clips, **_: torch.rand_like(clips))  # nothing learns
+    assert Recipe.of("baseline", data, "A", preset="quick", flip=True).settings.jitter is True
+
+
+def test_shuffling_keeps_each_clips_colors_and_not_their_places():
+    clips = torch.arange(2 * 2 * 3 * 4 * 4.0).view(2, 2, 3, 4, 4)
+    shuffled = views.shuffle_pixels(clips)
+    before, after = (each.movedim(2, -1).flatten(1, 3).tolist() for each in (clips, shuffled))
+    assert after != before and [sorted(pixels) for pixels in after] == before
 
 
 def test_a_target_has_no_part_in_the_decision(monkeypatch):
