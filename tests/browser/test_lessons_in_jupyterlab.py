@@ -179,6 +179,6 @@ def check_in_the_dark_theme(page, explorer):
     assert explorer.bounding_box()["height"] <= page.locator(".jp-Notebook").bounding_box()["height"]
     reading = explorer.locator(".reading").first
     assert reading.evaluate("text => getComputedStyle(text).fill").startswith(("rgb(255", "rgba(255"))
-    before = reading.text_content()
+    before = explorer.text_content()
     explorer.locator(".grip").first.click(position={"x": 90, "y": 200})
-    assert reading.text_content() != before
+    assert explorer.text_content() != before

@@ -109,14 +109,15 @@ def test_a_network_that_was_patched_in_training_is_refused_without_the_patch(tin
 
 def test_an_own_run_of_the_first_release_must_repeat_its_validation_score(tmp_path):
     data = toy_kitchens("image", per_class=(20, 5, 1))
-    path = train(own_file(tmp_path), data, "D1", epochs=30, snapshots=False).path
+    mine = own_file(tmp_path, "LogSigmoid")  # never positive, so a ReLU cannot stand in for it
+    path = train(mine, data, "D1", epochs=30, snapshots=False).path
     record = json.loads((path / "run.json").read_text()) | {"method": "Gone"}
     for newer in ("checksum", "probe", "own_network"):
         del record[newer]
     (path / "run.json").write_text(json.dumps(record | {"checksum": digest(record)}))
     with pytest.raises(RunError, match="needs the class Gone"):
         Run(path).evaluate(data, "D2")
-    assert Run(path, own_file(tmp_path)).evaluate(data, "D2").confusion.sum() == 6
+    assert Run(path, mine).evaluate(data, "D2").confusion.sum() == 6
 
 
 def test_own_code_trains_afresh_unless_the_run_is_named(tiny, tmp_path):
