@@ -179,6 +179,7 @@ def check_in_the_dark_theme(page, explorer):
     assert explorer.bounding_box()["height"] <= page.locator(".jp-Notebook").bounding_box()["height"]
     reading = explorer.locator(".reading").first
     assert reading.evaluate("text => getComputedStyle(text).fill").startswith(("rgb(255", "rgba(255"))
-    before = explorer.text_content()
+    drawing = explorer.locator("svg.drawing")
+    before = drawing.text_content()
     explorer.locator(".grip").first.click(position={"x": 90, "y": 200})
-    assert explorer.text_content() != before
+    assert drawing.text_content() != before
