@@ -5,11 +5,11 @@ from typing import Any
 
 from torch import Tensor
 
-from midar_lib import augment, losses, models
+from midar_lib import augment, losses
 from midar_lib.methods.base import Batch, Losses, Stage, Task
 from midar_lib.methods.opposites import KnowsOpposites, SwappingTeacher, jitter_time, opposite_labels
 from midar_lib.methods.student import Student
-from midar_lib.methods.teachers import ColorTeacher
+from midar_lib.methods.teachers import ColorTeacher, InvariantTeacher
 
 
 def jitter_half(clips: Tensor, labels: Tensor, opposite: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -82,7 +82,7 @@ class MidarPlus(KnowsOpposites, Student):
         }
 
 
-class MidarControl(KnowsOpposites):
+class MidarControl(KnowsOpposites, InvariantTeacher):
     """No teachers: one network with the student's views and the teachers' loss, for as many passes."""
 
     kinds = MidarPlus.kinds
@@ -97,9 +97,10 @@ class MidarControl(KnowsOpposites):
         time_views: bool | None = None,
         opposites: str = "auto",
     ) -> None:
-        super().__init__(task)
-        self.projector = models.projector(self.network.width) if contrastive else None
-        self.temperature, self.time_views = temperature, disturbs_time(task.classes, opposites, time_views)
+        super().__init__(task, temperature=temperature, contrastive=contrastive)
+        if not contrastive:
+            del self.projector  # such runs store no weights for it
+        self.time_views = disturbs_time(task.classes, opposites, time_views)
         self.pair_up(opposites)
 
     @staticmethod
@@ -109,16 +110,11 @@ class MidarControl(KnowsOpposites):
         return MidarPlus.passes + sum(teacher.passes + 1 / 3 for teacher in teachers)
 
     def stages(self) -> list[Stage]:
-        views = ColorTeacher.views if self.projector else self.views
+        views = self.views if self.contrastive else self.views[:1]
         return [Stage(views=views, stretch=self.budget(self.time_views) / len(views))]
 
     def losses(self, batch: Batch) -> Losses:
         clips, labels = batch.views.flatten(0, 1), batch.labels.repeat(len(batch.views))
         if self.time_views:
             clips, labels = jitter_half(clips, labels, self.opposite)
-        output = self.network(augment.color_jitter(clips) if self.task.jitter else clips)
-        terms = {"cross-entropy": losses.cross_entropy(output.logits, labels)}
-        if self.projector:
-            embeddings = self.projector(output.features)
-            terms["contrastive"] = losses.supervised_contrastive(embeddings, labels, self.temperature)
-        return terms
+        return self.view_losses(augment.color_jitter(clips) if self.task.jitter else clips, labels)
