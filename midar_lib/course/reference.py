@@ -107,8 +107,8 @@ class Reference:
         cells = layout.cells(table).drop(columns="oracle", errors="ignore")
         reading = (
             f"Intervals wholly above zero: {(rows.low > 0).sum()} of {rows.low.count()}. "
-            f"Wholly below zero: {(rows.high < 0).sum()}. The floor is {table.floor:.1f}."
-        )
+            f"Wholly below zero: {(rows.high < 0).sum()}. "
+        ) * bool(rows.low.count()) + f"The floor is {table.floor:.1f}."
         sources = " ".join([f"Ours: {table.data}.", *(n for n in table.notes if n.startswith("Published"))])
         return f"{title}\n\n{layout.markdown_table(cells)}\n\n{reading} *{sources}*"
 
@@ -155,7 +155,10 @@ class Reference:
         said = ", ".join(
             f"{counts.get(each, 0)} {each}" for each in ("supported", "contradicted", "undecided")
         )
-        return page.answer(f"Of the {counts.sum()} claims, these records give {said}.")
+        testable = [claims.evidence(self.found, claim) for claim in claims.CLAIMS if claim.comparisons]
+        lacking = sum(each.seeds.min() < claims.MIN_SEEDS and not each.fails.any() for each in testable)
+        reason = f" Of the undecided claims, {lacking} need runs that the records lack." * bool(lacking)
+        return page.answer(f"Of the {counts.sum()} claims, these records give {said}.{reason}")
 
     def conclusion(self) -> page.Shown:
         main = self.verdicts().set_index("claim").loc[["MIDAR beats the baseline", "LFME beats ERM"]]

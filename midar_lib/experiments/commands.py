@@ -45,7 +45,7 @@ def carry_out(
         print(estimate.in_words(plan, on_this_machine=not slurm), end="\n\n", flush=True)
     if dry_run:
         return
-    names = ["records.csv", *report.table_files(plan.tables)] if plan.tables else RUN_FILES
+    names = ["records.csv", "curves.csv", *report.table_files(plan.tables)] if plan.tables else RUN_FILES
     output.require_free([*names, *MISTAKE_FILES, *["search.csv"] * bool(request.search)])
     _announce(plan, listed=not (plan.tables or request.search))
     spread: runner.Spread | None = None
@@ -152,7 +152,8 @@ def _write_results(plan: Plan, parts: Mapping[str, pd.DataFrame], output: Output
         return write_results(found, runs, output)
     covered = [table for table in plan.tables if table.kind in set(found.kind)]
     files, printed = report.paper_tables(found, covered, output.folder)
-    output.write({"records.csv": text.as_csv(found)} | files | _mistake_files(found, runs))
+    files |= {"records.csv": text.as_csv(found), "curves.csv": text.as_csv(_curves(runs))}
+    output.write(files | _mistake_files(found, runs))
     return printed
 
 
@@ -161,11 +162,14 @@ def write_results(found: pd.DataFrame, runs: Mapping[str, tuple[Run, Dataset]], 
     weights = pd.concat([records.teacher_weights(run) for run, _ in runs.values()]).round(4)
     listed = found.drop_duplicates("run")[["method", "source", "seed", "run"]]
     listed = listed.assign(run=[runs[key][0].path.name for key in listed.run])
-    curves = pd.concat([records.curves(run) for run, _ in runs.values()]).round(4)
-    tables = {"results.csv": found, "alpha.csv": weights, "runs.csv": listed, "curves.csv": curves}
+    tables = {"results.csv": found, "alpha.csv": weights, "runs.csv": listed, "curves.csv": _curves(runs)}
     files = {name: text.as_csv(table) for name, table in tables.items()} | comparison.files(found)
     output.write(files | report.figures(found, weights) | _mistake_files(found, runs))
     return report.as_text(found, output.folder)
+
+
+def _curves(runs: Mapping[str, tuple[Run, Dataset]]) -> pd.DataFrame:
+    return pd.concat([records.curves(run) for run, _ in runs.values()]).round(4)
 
 
 def _mistake_files(found: pd.DataFrame, runs: Mapping[str, tuple[Run, Dataset]]) -> dict[str, bytes]:

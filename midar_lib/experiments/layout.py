@@ -17,7 +17,7 @@ def cells(summary: Summary) -> pd.DataFrame:
         return pd.Series(rows.get(name, math.nan), rows.index).map(lambda value: _number(value, form))
 
     shown = {
-        "ours": column("score") + column("sd_pairs", " ± {:.1f}"),
+        "ours": (column("score") + column("sd_pairs", " ± {:.1f}")).mask(rows.seeds == 0, "not measured"),
         "mAcc": column("macc"),
         "seeds": column("seeds", "{:.0f}"),
         "seed sd": column("sd_seeds"),

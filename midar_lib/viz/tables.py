@@ -20,6 +20,10 @@ def table_figure(summary: Summary) -> Figure:
     seeds = summary.by_seed.to_numpy(float)
     scores.plot(seeds.ravel(), y.repeat(seeds.shape[1]), ".", color="black", markersize=4, label="one seed")
     scores.axvline(summary.floor, color="black", linestyle=":", linewidth=1, label="commonest class")
+    for row in y[rows.seeds == 0]:
+        scores.text(
+            0.5, row, "not measured", transform=scores.get_yaxis_transform(), ha="center", va="center"
+        )
     metric = "mIoU" if summary.table.kind == "segmentation" else "accuracy"
     scores.set(xlabel=f"{metric}, unseen (%)", ylim=(len(rows) - 0.5, -0.5))
     scores.set_yticks(y, rows.index)

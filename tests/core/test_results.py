@@ -82,6 +82,7 @@ def test_tables_from_a_folders_own_records_keep_them_and_an_edited_table(tiny, t
     from_records("2", tmp_path / "records.csv", tmp_path)
     assert (tmp_path / "records.csv").exists() and "tabular" in (tmp_path / "table-2.tex").read_text()
     assert [path.read_text() for path in tmp_path.glob("earlier/*/*.tex")] == ["edited"]
+    assert set(pd.read_csv(tmp_path / "curves.csv").run) == set(records.read(tmp_path).run)
 
 
 def test_two_commands_that_take_turns_lose_nothing(tmp_path):

@@ -50,10 +50,12 @@ def test_domainbed_shows_the_matching_benchmark_and_rivals_that_are_not_built(ma
 
 
 @pytest.mark.parametrize("run", [["baseline"], ["midar"]])
-def test_rows_without_runs_stay_empty(made_up, run):
+def test_rows_without_runs_say_so(made_up, run):
     summary = summarise(made_up(score, "4", variants=run), TABLES["4"])
     assert summary.rows.score.notna().sum() == 1 and summary.rows.difference.isna().all()
     assert "nan" not in layout.as_markdown(summary) + layout.as_latex(summary)
+    assert (layout.cells(summary).ours == "not measured").sum() == 5
+    assert [each.get_text() for each in table_figure(summary).axes[0].texts] == ["not measured"] * 5
 
 
 def test_files_come_from_records_alone_and_names_stay_text(made_up, tmp_path, capsys):
