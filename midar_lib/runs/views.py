@@ -4,7 +4,6 @@ The classes' names decide where they can. Otherwise a small pilot network trains
 asked. No target domain has a part in it.
 """
 
-import inspect
 import json
 import logging
 import re
@@ -12,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -125,7 +125,7 @@ class Pilot:
             self.validation.fingerprint,
             asdict(self.settings),
             self.recolor.keywords,
-            inspect.getsource(Pilot),
+            Path(__file__).read_text("utf-8"),  # another pilot may find something else
         ]
         path = home() / "runs" / ".pilots" / f"{digest(asked)}.json"
         if not path.exists():
