@@ -1,4 +1,4 @@
-"""Taking a trained network away: label new files with it, or export it as ONNX."""
+"""Use a trained network: label new files with it, or export it as ONNX."""
 
 import json
 import logging

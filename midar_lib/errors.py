@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class MidarError(Exception):
-    """Its message names the file or setting at fault, and the way out."""
+    """The base of these errors. A message names the file or setting at fault, and says what to do."""
 
 
 class DataError(MidarError):

@@ -19,7 +19,7 @@ CHECKOUT = HERE.parent
 LIBRARY = CHECKOUT / "midar_lib"
 PROJECT_PAGES = ("CHANGELOG.md", "CONTRIBUTING.md")
 CORE = ("losses", "augment", "sampling", "models", "methods", "training")  # these come first
-COMMANDS = {"__main__", "assignments"}  # the manual describes their use
+COMMANDS = {"__main__", "cli", "assignments"}  # the manual describes their use
 
 
 def contents(caption: str, pages: Iterable[str]) -> str:

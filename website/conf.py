@@ -5,6 +5,7 @@ import sys
 from dataclasses import is_dataclass
 from importlib.resources import files
 from pathlib import Path
+from types import FunctionType
 
 from pygments.lexers.special import TextLexer
 from sphinx.application import Sphinx
@@ -40,6 +41,7 @@ default_role = "code"  # docstrings quote names as Markdown does
 add_module_names = False
 autodoc_default_options = {"members": True, "undoc-members": True, "show-inheritance": True}
 autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True  # a default such as `map` would otherwise break its signature
 autodoc_inherit_docstrings = False  # else each `forward` repeats torch's text
 python_use_unqualified_type_names = True
 viewcode_follow_imported_members = False  # or the source would link back under the importing module
@@ -59,11 +61,18 @@ def as_plain_text(
     app: Sphinx, kind: str, name: str, thing: object, options: object, lines: list[str]
 ) -> None:
     """The docstrings are plain text, in which reStructuredText would take *, | and a final _ for markup."""
-    if not (getattr(thing, "__module__", None) or "midar_lib").startswith("midar_lib") and callable(thing):
-        lines.clear()  # matplotlib adds a method of its own to each subclass
-    lines[:] = [
-        re.sub(r"(`[^`]*`)|[*|]|_\b", lambda found: found[1] or f"\\{found[0]}", line) for line in lines
-    ]
+    if lines and lines[0].startswith("Alias for field number"):  # Python writes this for a named tuple
+        lines.clear()
+    has_columns = any(re.search(r"\S {2,}\S", line) for line in lines[1:])
+    prose, table = (lines[:1], lines[1:]) if has_columns else (lines, [])
+    prose = [re.sub(r"(`[^`]*`)|[*|]|_\b", lambda found: found[1] or f"\\{found[0]}", line) for line in prose]
+    lines[:] = prose + ["", "::", ""] * has_columns + [f"    {line}" for line in table]
+
+
+def is_left_out(app: Sphinx, kind: str, name: str, thing: object, *_: object) -> bool | None:
+    """Leave out a command's entry point, and the method that matplotlib adds to each subclass."""
+    is_foreign = isinstance(thing, FunctionType) and not thing.__module__.startswith("midar_lib")
+    return name == "main" or is_foreign or None
 
 
 def without_fields(app: Sphinx, kind: str, name: str, thing: object, *_: object) -> tuple[str, None] | None:
@@ -74,4 +83,5 @@ def without_fields(app: Sphinx, kind: str, name: str, thing: object, *_: object)
 def setup(app: Sphinx) -> None:
     app.add_lexer("csv", TextLexer)
     app.connect("autodoc-process-docstring", as_plain_text)
+    app.connect("autodoc-skip-member", is_left_out)
     app.connect("autodoc-process-signature", without_fields)

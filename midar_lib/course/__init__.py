@@ -1,4 +1,4 @@
-"""What the lessons and the assignments stand on. `python -m midar_lib.course` runs the lessons."""
+"""Helpers for the lessons and the assignments. `python -m midar_lib.course` runs the lessons."""
 
 from importlib import import_module
 from typing import Any

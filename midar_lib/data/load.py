@@ -1,4 +1,4 @@
-"""The way in: a folder, a manifest or a built-in name becomes a Dataset.
+"""Turn a folder, a manifest or a built-in name into a Dataset.
 
 The importers are imported only when files are read, so that the core needs nothing but the Dataset.
 """

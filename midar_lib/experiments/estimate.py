@@ -83,7 +83,7 @@ def _measured_clip(stored: list[Recipe]) -> float:
 
 
 def passes(recipe: Recipe) -> float:
-    """Times that a run sends a batch forwards and backwards, for each of its steps. Ascents aside."""
+    """A run's forward and backward passes for each of its steps, without RADA's ascents."""
     if recipe.name == "order" and recipe.settings.pretext_ratio:
         return 1 + 3 * recipe.settings.pretext_ratio
     if issubclass(recipe.method, MidarControl):

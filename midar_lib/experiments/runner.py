@@ -57,7 +57,7 @@ Spread = Callable[[Plan, Board, Sequence[str]], Iterator[Outcome]]
 
 
 def run(plan: Plan, spread: Spread | None = None) -> Generator[Outcome, None, None]:
-    """Stored runs first, and here. The rest are trained here too, or by workers."""
+    """Test the stored runs in this process. Then train the others, here or on workers."""
     (boards := home() / "runs" / ".sweeps").mkdir(parents=True, exist_ok=True)
     board, untrained = Board(Path(tempfile.mkdtemp(dir=boards))), plan.untrained()
     try:

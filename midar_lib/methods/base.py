@@ -25,10 +25,10 @@ class Task:
     steps: int = 1
     pretext_ratio: float = 0.0
     backbone_weights: Mapping[str, Tensor] | None = None
-    teachers: Mapping[str, models.Network] = field(default_factory=dict)  # frozen, on the device
-    classes: tuple[str, ...] = ()  # their names, in the order of the labels
-    jitter: bool = True  # whether a sample keeps its class when its colors change
-    # Each gives a teacher as it was trained, without the speed-ups that change its weights.
+    teachers: Mapping[str, models.Network] = field(default_factory=dict)  #: Frozen, and on the device.
+    classes: tuple[str, ...] = ()  #: Their names, in the order of the labels.
+    jitter: bool = True  #: Whether a sample keeps its class when its colors change.
+    #: Each gives a teacher as it was trained, without the speed-ups that change its weights.
     teacher_copies: Mapping[str, Callable[[], models.Network]] = field(default_factory=dict)
 
     def new_network(self) -> models.Network:
@@ -45,18 +45,18 @@ class Stage:
 
     name: str = "train"
     views: tuple[Sampler, ...] = (segment_positions,)
-    start: float = 0.0  # the part of the learning-rate schedule that it covers
+    start: float = 0.0  #: With `stop`, the part of the learning-rate schedule that it covers.
     stop: float = 1.0
-    stretch: float = 1.0  # its schedule's length, as a multiple of the run's steps
-    scored: bool = True  # whether its checkpoints may be chosen
+    stretch: float = 1.0  #: Its schedule's length, as a multiple of the run's steps.
+    scored: bool = True  #: Whether its checkpoints may be chosen.
 
 
 @dataclass(frozen=True)
 class Batch:
     """Equally many samples from each source, one source after the other, cropped and on the device."""
 
-    views: Tensor  # (V, B, T, 3, H, W) in [0, 1]; each view has its own crop
-    labels: Tensor  # (B,), or (B, H, W) for masks
+    views: Tensor  #: (V, B, T, 3, H, W) in [0, 1]. Each view has its own crop.
+    labels: Tensor  #: (B,), or (B, H, W) for masks.
     stage: str = "train"
 
     @property
@@ -66,23 +66,26 @@ class Batch:
 
 
 class Method(nn.Module):
-    """Subclass it and write `losses`. Keyword-only arguments of `__init__` become its settings."""
+    """To add a method, subclass this and write `losses`.
 
-    kinds: ClassVar[tuple[str, ...]] = ("video", "image")  # the data that it is made for
+    Keyword-only arguments of `__init__` become its settings.
+    """
+
+    kinds: ClassVar[tuple[str, ...]] = ("video", "image")  #: The kinds of data that it is made for.
     min_sources: ClassVar[int] = 1
-    family: ClassVar[str] = "tsm"  # of its networks, on anything but masks
+    family: ClassVar[str] = "tsm"  #: The family of its networks, on anything but masks.
     views: ClassVar[tuple[Sampler, ...]] = (segment_positions,)
     default_teachers: ClassVar[tuple[str, ...]] = ()
-    paper_lr: ClassVar[float | None] = None  # on video, where it is not the paper's usual rate
-    needs_pixels: ClassVar[bool] = False  # so it cannot train on a frozen trunk's features
-    recolors: ClassVar[bool] = False  # it jitters the colors of video where `task.jitter` allows
-    passes: ClassVar[float] = 1  # of a batch forwards and backwards in a step; forwards alone is a third
+    paper_lr: ClassVar[float | None] = None  #: Its learning rate in the `paper` preset on video.
+    needs_pixels: ClassVar[bool] = False  #: If true, it cannot train on a frozen trunk's features.
+    recolors: ClassVar[bool] = False  #: If true, it jitters colors itself where `task.jitter` allows.
+    passes: ClassVar[float] = 1  #: A step's cost in forward and backward passes. Forward alone is 1/3.
 
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
         self.network = task.new_network()  # the one that predicts
-        self.notes: dict[str, Tensor] = {}  # set in `losses`; the history gets each one's mean
+        self.notes: dict[str, Tensor] = {}  #: Set them in `losses`. The history gets their means.
 
     @classmethod
     def check(cls, classes: tuple[str, ...], options: Mapping[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""MIDAR with the changes that earned a place on fresh toy kitchens and on spoken phrases, and its control."""
+"""Our recipe for MIDAR, and its control. Its changes were chosen on random toy kitchens and on phrases."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""MIDAR's teachers. Each learns to classify, and one invariance or variance besides."""
+"""MIDAR's teachers. Each learns to classify, and also to ignore or to notice one kind of change."""
 
 from itertools import permutations
 

@@ -46,7 +46,7 @@ def _upgraded(method: str, options: dict[str, Any]) -> dict[str, Any]:
 
 
 class Run:
-    """Open one by its folder, or get one from `train`. `method` is its class, where that is your own."""
+    """A finished training, from `train` or from its folder. For your own code, `method` is its class."""
 
     def __init__(
         self, path: str | Path, method: MethodLike | None = None, options: Mapping[str, Any] | None = None
@@ -105,7 +105,7 @@ class Run:
 
     @cached_property
     def traces(self) -> dict[str, leaks.Traces]:
-        """The same samples, described so that their copies are known. The first release kept only keys."""
+        """Descriptions of the `seen` samples, which identify their copies. Version 0.1.0 kept only keys."""
         if folder.TRACES not in self.record["files"]:
             return {part: {"key": keys} for part, keys in self.seen.items()}
         return json.loads((self.path / folder.TRACES).read_bytes())
@@ -121,7 +121,7 @@ class Run:
         return frozen.with_trunk(network, self.path) if self.settings.frozen else network
 
     def trained_part(self, epoch: int | None = None, part: str = "network") -> models.Network:
-        """The same without a frozen trunk, if it has one."""
+        """Like `network`, but without the frozen trunk, if it has one."""
         if epoch is not None and not (self.settings.snapshots and 1 <= epoch <= len(self.history)):
             raise RunError(f"{self} has no snapshot of epoch {epoch}. Runs keep them with snapshots=True.")
         weights = self.weights if epoch is None else self._folder.load_tensors(folder.snapshot_name(epoch))[0]
@@ -132,7 +132,7 @@ class Run:
         return network
 
     def tested_network(self, epoch: int | None = None, part: str = "network") -> models.Network:
-        """The same on the device, made fast. Every score and prediction comes from it."""
+        """Like `network`, but on the device and with speed-ups. It gives every score and prediction."""
         return fast.for_testing(self.network(epoch, part), choose_device(), self._is_stock(part))
 
     def _tester(

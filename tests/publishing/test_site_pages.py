@@ -115,6 +115,14 @@ def test_a_page_has_the_saved_outputs_the_maths_and_the_folded_answers(path, tex
     )  # Markdown or LaTeX left as text
 
 
+def test_the_reference_shows_readable_signatures_tables_and_a_methods_attributes(texts):
+    pages = {name: article(text) for name, text in texts.items() if name.startswith("api/")}
+    words = " ".join(page.get_text() for page in pages.values())
+    assert re.findall(r".{0,40}(?:object at 0x|~midar_lib|~typing|<UNSET>|Alias for field)", words) == []
+    assert any("domain, label   the" in block.get_text() for block in pages["api/data.html"].select("pre"))
+    assert "The kinds of data that it is made for." in pages["api/methods.html"].get_text()
+
+
 def test_the_site_holds_no_solution(site, texts, solutions_in):
     assert not [path for path in site.rglob("*") if "instructor" in path.name]
     assert {path.name for path in site.rglob("*.ipynb")} == {path.name for path in LESSONS}
