@@ -57,16 +57,21 @@ html_copy_source = html_show_copyright = False
 copybutton_selector = ":not(.cell_output) > div > div.highlight > pre"
 
 
+def escaped(line: str) -> str:
+    """Outside `code`, reStructuredText would take *, | and a final _ for markup."""
+    return re.sub(r"(`[^`]*`)|[*|]|_\b", lambda found: found[1] or f"\\{found[0]}", line)
+
+
 def as_plain_text(
     app: Sphinx, kind: str, name: str, thing: object, options: object, lines: list[str]
 ) -> None:
-    """The docstrings are plain text, in which reStructuredText would take *, | and a final _ for markup."""
+    """The docstrings are plain text, and Sphinx reads reStructuredText."""
     if lines and lines[0].startswith("Alias for field number"):  # Python writes this for a named tuple
         lines.clear()
-    has_columns = any(re.search(r"\S {2,}\S", line) for line in lines[1:])
-    prose, table = (lines[:1], lines[1:]) if has_columns else (lines, [])
-    prose = [re.sub(r"(`[^`]*`)|[*|]|_\b", lambda found: found[1] or f"\\{found[0]}", line) for line in prose]
-    lines[:] = prose + ["", "::", ""] * has_columns + [f"    {line}" for line in table]
+    elif any(re.search(r"\S {2,}\S", line) for line in lines[1:]):  # a literal block keeps columns aligned
+        lines[:] = [escaped(lines[0]), "", "::", "", *(f"    {line}" for line in lines[1:])]
+    else:
+        lines[:] = map(escaped, lines)
 
 
 def is_left_out(app: Sphinx, kind: str, name: str, thing: object, *_: object) -> bool | None:
