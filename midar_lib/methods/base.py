@@ -76,7 +76,7 @@ class Method(nn.Module):
     family: ClassVar[str] = "tsm"  #: The family of its networks, on anything but masks.
     views: ClassVar[tuple[Sampler, ...]] = (segment_positions,)
     default_teachers: ClassVar[tuple[str, ...]] = ()
-    paper_lr: ClassVar[float | None] = None  #: Its learning rate in the `paper` preset on video.
+    paper_lr: ClassVar[float | None] = None  #: Replaces the `paper` preset's learning rate on video.
     needs_pixels: ClassVar[bool] = False  #: If true, it cannot train on a frozen trunk's features.
     recolors: ClassVar[bool] = False  #: If true, it jitters colors itself where `task.jitter` allows.
     passes: ClassVar[float] = 1  #: A step's cost in forward and backward passes. Forward alone is 1/3.
