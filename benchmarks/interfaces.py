@@ -19,9 +19,9 @@ import pandas as pd
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 from PIL import Image
-from traitlets.config import Config
 from workload import grainy_clip
 
+from midar_lib.course.runner import ENCRYPTED
 from midar_lib.data.files.listing import kind_of
 
 VIDEOS = {"D1": "P08", "D2": "P01", "D3": "P22"}
@@ -66,8 +66,7 @@ def write_epic_stand_in(root: Path) -> Path:
 
 def notebook_seconds(code: str) -> float:
     started = time.perf_counter()
-    encrypted = Config({"KernelManager": {"transport_encryption": "auto"}})  # or the kernel prints a warning
-    NotebookClient(new_notebook(cells=[new_code_cell(code)]), config=encrypted).execute()
+    NotebookClient(new_notebook(cells=[new_code_cell(code)]), config=ENCRYPTED).execute()
     return time.perf_counter() - started
 
 

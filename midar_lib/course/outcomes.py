@@ -16,7 +16,7 @@ def outcome(found: pd.DataFrame, method: str, rival: str) -> str:
     """Who scored higher in unseen domains, and whether the seeds can tell."""
     lead = statistics.lead(found, method, rival)
     ours, theirs = (statistics.grid(found, name).mean().mean() for name in (method, rival))
-    verb = "beat" if lead.difference > 0 else "lost to" if lead.difference < 0 else "tied with"
+    verb = "scored above" if lead.difference > 0 else "scored below" if lead.difference < 0 else "tied with"
     metric = "mIoU" if (found.kind == "segmentation").all() else "accuracy"
     whom = label(rival) if label(rival)[0].isupper() else f"the {label(rival)}"
     said = f"{label(method)} {verb} {whom}, with a mean {metric} of {ours:.1f}% against {theirs:.1f}%."

@@ -151,12 +151,11 @@ class Reference:
         return found
 
     def tally(self) -> page.Shown:
-        counts = self.verdicts().verdict.value_counts()
+        found = claims.verdicts(self.found)
+        counts, lacking = found.verdict.value_counts(), found.reason.str.endswith(claims.TOO_FEW_SEEDS).sum()
         said = ", ".join(
             f"{counts.get(each, 0)} {each}" for each in ("supported", "contradicted", "undecided")
         )
-        testable = [claims.evidence(self.found, claim) for claim in claims.CLAIMS if claim.comparisons]
-        lacking = sum(each.seeds.min() < claims.MIN_SEEDS and not each.fails.any() for each in testable)
         reason = f" Of the undecided claims, {lacking} need runs that the records lack." * bool(lacking)
         return page.answer(f"Of the {counts.sum()} claims, these records give {said}.{reason}")
 

@@ -20,6 +20,7 @@ from midar_lib.viz.saving import WIDGET_VIEW
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 FIGURE_TAG = "figure:"  # a cell tagged figure:NAME gives figures/NAME.png
+ENCRYPTED = Config({"KernelManager": {"transport_encryption": "auto"}})  # or each kernel prints a warning
 METADATA = {
     "kernelspec": {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"},
     "language_info": {"name": "python", "pygments_lexer": "ipython3"},
@@ -45,9 +46,8 @@ def find_lessons(names: list[str] | None = None, root: Path = CHECKOUT) -> list[
 def run_lesson(path: Path, env: dict[str, str] | None = None) -> None:
     """The file is replaced only if every cell ran."""
     notebook = nbformat.read(path, as_version=4)
-    encrypted = Config({"KernelManager": {"transport_encryption": "auto"}})  # or each kernel prints a warning
     client = NotebookClient(
-        notebook, kernel_name="python3", record_timing=False, store_widget_state=False, config=encrypted
+        notebook, kernel_name="python3", record_timing=False, store_widget_state=False, config=ENCRYPTED
     )
     client.execute(cwd=str(path.parent), env=os.environ | (env or {}))
     tidy(notebook)

@@ -16,6 +16,7 @@ from midar_lib.experiments.statistics import grid, paired
 from midar_lib.experiments.tables import LUNCH_WEIGHTS, TABLES
 
 MIN_SEEDS = 3
+TOO_FEW_SEEDS = f"of the {MIN_SEEDS} seeds that it needs"
 HARMLESS = 1.0  # the loss, in points, that still counts as "does not hurt"
 
 
@@ -112,14 +113,14 @@ def evidence(records: pd.DataFrame, claim: Claim) -> pd.DataFrame:
 
 
 def judge(records: pd.DataFrame, claim: Claim) -> tuple[str, str]:
-    """The verdict, and the comparison that decides it."""
+    """The verdict, and its reason: the comparison that decides it, or what is missing."""
     if not claim.comparisons:
         return "undecided", "scores cannot test it"
     found = evidence(records, claim)
     if found.fails.any():
         verdict, deciding = "contradicted", found[found.fails].nsmallest(1, "high")
     elif found.seeds.min() < MIN_SEEDS:
-        return "undecided", f"it has {found.seeds.min()} of the {MIN_SEEDS} seeds that it needs"
+        return "undecided", f"it has {found.seeds.min()} {TOO_FEW_SEEDS}"
     else:
         verdict, deciding = "supported" if found.holds.all() else "undecided", found.nsmallest(1, "low")
     return verdict, "{better} - {worse}: {interval}".format(**deciding.iloc[0])

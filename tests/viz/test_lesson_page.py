@@ -110,9 +110,9 @@ def test_validation_clips_are_never_called_test_clips():
 @pytest.mark.parametrize(
     ("scores", "words"),
     [
-        ([20, 21, 20], ["LFME lost to the baseline", "20.3% against 30.0%", "excludes zero"]),
-        ([29, 36, 31], ["LFME beat the baseline", "includes zero"]),
-        ([35], ["LFME beat", "With one seed"]),
+        ([20, 21, 20], ["LFME scored below the baseline", "20.3% against 30.0%", "excludes zero"]),
+        ([29, 36, 31], ["LFME scored above the baseline", "includes zero"]),
+        ([35], ["LFME scored above", "With one seed"]),
     ],
 )
 def test_an_outcome_says_who_lost(scores, words):
