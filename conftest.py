@@ -21,6 +21,8 @@ def pytest_configure(config):
     home = tempfile.TemporaryDirectory(prefix="midar-tests-", ignore_cleanup_errors=True)
     environment = pytest.MonkeyPatch()
     environment.setenv("MIDAR_HOME", home.name)
+    for limit in ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"):  # as in training/fast/process.py
+        environment.setenv(limit, str(2**31 - 1))
     if getattr(config.option, "numprocesses", None):  # each worker has a core
         environment.setenv("OMP_NUM_THREADS", "1")
     config.add_cleanup(home.cleanup)

@@ -15,6 +15,7 @@ from midar_lib.course import material
 
 CHECKOUT = Path(__file__).parents[2]
 LESSON = "notebooks/00_start_here.ipynb"
+SMALL_LESSONS = CHECKOUT / "tests" / "browser" / "small_lessons.py"
 
 
 def python(*arguments, **options):
@@ -97,7 +98,11 @@ def test_the_course_holds_each_file_that_it_links_to_or_reads(course):
 
 def test_a_lesson_that_reads_our_records_runs_there(course, installed):
     (lesson,) = course.glob("notebooks/10_*.ipynb")
-    run = "import sys, nbclient, nbformat; nbclient.execute(nbformat.read(sys.argv[1], 4))"
+    run = f"""
+import sys, nbclient, nbformat
+notebook = nbformat.read(sys.argv[1], 4)
+notebook.cells.insert(0, nbformat.v4.new_code_cell({SMALL_LESSONS.read_text()!r}))
+nbclient.execute(notebook)"""
     python("-c", run, lesson, env=installed, cwd=lesson.parent)
 
 
